@@ -1,0 +1,3 @@
+from engine_voip.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""What every other folder shares: errors, settings, stored files, rate limits and the words for players and targets."""

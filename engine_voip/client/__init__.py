@@ -1,0 +1,1 @@
+"""A player's side: the session with the server, the audio process and `Voice`."""

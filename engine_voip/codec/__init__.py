@@ -1,0 +1,1 @@
+"""Speex and Opus behind one interface."""

@@ -1,0 +1,1 @@
+"""Fronts for other voice systems, on the same core."""
