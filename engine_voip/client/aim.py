@@ -19,7 +19,9 @@ class Picks(NamedTuple):
     crosshair: bool
     attacker: bool
 
-    def resolve(self, players: Mapping[PlayerId, Player], crosshair: PlayerId | None, attacker: PlayerId | None) -> Target:
+    def resolve(
+        self, players: Mapping[PlayerId, Player], crosshair: PlayerId | None, attacker: PlayerId | None
+    ) -> Target:
         chosen = {p.player for p in players.values() if p.number in self.numbers} if self.numbers else set()
         wanted = ((self.crosshair, crosshair), (self.attacker, attacker))
         return Target.direct(*chosen.union(player for on, player in wanted if on and player is not None))

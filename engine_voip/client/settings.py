@@ -69,7 +69,11 @@ class VoiceSettings(Settings):
 
     decoded_audio: bool = setting(False, "Report each speaker's samples as `Audio` events.", saved=False)
     simulate_loss: float = setting(
-        0.0, "Percent of incoming voice to drop, to hear its effect.", within=(0, 100), cvar="cl_voipSimLoss", saved=False
+        0.0,
+        "Percent of incoming voice to drop, to hear its effect.",
+        within=(0, 100),
+        cvar="cl_voipSimLoss",
+        saved=False,
     )
     simulate_jitter_ms: float = setting(
         0.0, "Delay incoming voice by up to this much.", within=(0, 1000), cvar="cl_voipSimJitter", saved=False

@@ -1,12 +1,12 @@
 """What a `Voice` tells the game: its state now, and events."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
 from engine_voip.base.players import PlayerId, Vector
-from engine_voip.base.targets import GroupKind, Path
+from engine_voip.base.targets import Path
 
 
 class Connection(StrEnum):
@@ -37,36 +37,6 @@ class Speaker(NamedTuple):
     """Frames rebuilt from repair data, since this player was first heard."""
     concealed: int
     """Frames that had to be made up."""
-
-
-class Group(NamedTuple):
-    name: str
-    kind: GroupKind
-    locked: bool
-
-
-@dataclass(frozen=True)
-class Standing:
-    """What the server says of this player."""
-
-    player: PlayerId | None = None
-    """The player's own id, once connected."""
-    enabled: bool = False
-    """Whether the server has voice switched on."""
-    silenced: bool = False
-    """Muted by an admin."""
-    located: bool = False
-    """Whether the server has a fresh position. Without one there is no proximity voice."""
-    room: str = ""
-    flat: bool = False
-    """Whether everyone in `room` hears each other, as in a lobby."""
-    allowed: frozenset[str] = frozenset()
-    """The targets that this player may use, and "groups" if they may make groups."""
-    ranges: Mapping[str, float] = field(default_factory=dict)
-    """Metres for whisper, normal and shout; 0 is unlimited."""
-    channels: tuple[str, ...] = ()
-    group: str = ""
-    groups: tuple[Group, ...] = ()
 
 
 class Status(NamedTuple):
