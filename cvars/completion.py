@@ -20,7 +20,8 @@ def complete(console: "Console", line: str) -> tuple[str, list[str]]:
     fits = sorted((word for word in offered if word.lower().startswith(typed.lower())), key=str.lower)
     if len(fits) == 1:
         return f"{head}{join(fits)} ", fits
-    shared = fits[0][: len(commonprefix([word.lower() for word in fits]))] if fits else ""
+    length = len(commonprefix([word.lower() for word in fits]))  # noqa: RUF071 (these are words, not paths)
+    shared = fits[0][:length] if fits else ""
     if len(shared) <= len(typed):
         return line, fits
     written = join([shared])

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from cvars.errors import ConsoleError
@@ -46,8 +46,15 @@ def read(path: Path) -> str | None:
     return text
 
 
-def save(path: Path, changes: Mapping[Subject, str | None]) -> None:
+def save(path: Path, changes: Mapping[Subject, str | None], is_command: Callable[[Words], object]) -> None:
     """Replace what `path` says about each subject with its new line, or with nothing."""
+
+    def subject_of(words: Words) -> Subject:
+        first = words[0].lower()
+        if first in _SUBJECTS and len(words) > 1:
+            return _SUBJECTS[first], words[1].lower()
+        return "command" if is_command(words) else "cvar", first
+
     text = read(path) or _HEADER
     kept = []
     comments: dict[Subject, str] = {}
@@ -56,20 +63,15 @@ def save(path: Path, changes: Mapping[Subject, str | None]) -> None:
             statements, comment = parse(line)
         except ConsoleError:
             statements, comment = [], ""
-        others = [words for words in statements if _subject(words) not in changes]
+        others = [words for words in statements if subject_of(words) not in changes]
         if len(others) == len(statements):
             kept.append(line)
-        elif not others and changes[_subject(statements[0])]:
-            comments[_subject(statements[0])] = comment
+        elif not others and changes[subject_of(statements[0])]:
+            comments[subject_of(statements[0])] = comment
         elif others or comment:
             kept.append(f"{'; '.join(map(join, others))} {comment}".strip())
     kept += [f"{line} {comments.get(subject, '')}".rstrip() for subject, line in changes.items() if line]
     _write_atomic(path, "\n".join(kept) + "\n")
-
-
-def _subject(words: Words) -> Subject:
-    first = words[0].lower()
-    return (_SUBJECTS[first], words[1].lower()) if first in _SUBJECTS and len(words) > 1 else ("cvar", first)
 
 
 def _write_atomic(path: Path, text: str) -> None:

@@ -310,6 +310,6 @@ class Console:
             if self._config is None:
                 raise ConsoleError("there is nowhere to save: no config was loaded")
             if self.store.unsaved:
-                config.save(self._config, self.store.unsaved)
+                config.save(self._config, self.store.unsaved, self._command_for)
                 self.store.unsaved.clear()
         return errors == self._errors

@@ -84,6 +84,9 @@ class Store:
             raise ConsoleError(f"{cvar.name} is read-only")
         if Flag.CHEAT in cvar.flags and not self.cheats and value != cvar.default:
             raise ConsoleError(f"{cvar.name} is a cheat, and cheats are off")
+        if archive and Flag.TEMPORARY in cvar.flags and origin.source is Source.CONFIG:
+            self.unsaved["cvar", key] = None
+            raise ConsoleError(f"{cvar.name} is never saved, so this value is not used; `set` would set it")
         if archive and Flag.TEMPORARY not in cvar.flags:
             cvar.flags |= Flag.ARCHIVE
         if origin.source is Source.CONFIG and key in self._from_command_line:
