@@ -1,0 +1,1 @@
+"""Talk with real ioquake3."""
