@@ -14,7 +14,12 @@ Words = list[str]
 
 # The slashes of a URL start no comment.
 _TOKEN = re.compile(
-    r"""(?P<comment>//.*) | (?P<end>;) | "(?P<quoted>(?:[^"]|"")*+)" | (?P<bare>(?:://|(?!//)[^\s;"])++) | \" """,
+    r"""(?P<comment> //.* | ^\s*\#.* )
+      | (?P<end> ; )
+      | "(?P<quoted> (?: [^"] | "" )*+ )"
+      | (?P<bare> (?: :// | (?!//)[^\s;"] )++ )
+      | "
+    """,
     re.VERBOSE,
 )
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
