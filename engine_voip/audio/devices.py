@@ -98,7 +98,7 @@ class Microphone:
             return []
         samples = (ctypes.c_float * (count * BLOCK))()
         al.alcCaptureSamples(self._device, samples, count * BLOCK)
-        return list(np.frombuffer(samples, np.float32).reshape(count, BLOCK)[-MAX_BACKLOG_BLOCKS:])
+        return list(np.frombuffer(memoryview(samples), np.float32).reshape(count, BLOCK)[-MAX_BACKLOG_BLOCKS:])
 
     def close(self) -> None:
         if self._device:

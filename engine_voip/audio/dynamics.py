@@ -8,7 +8,7 @@ from engine_voip.audio import BLOCK, BLOCK_S, Block
 
 CEILING = 0.95
 
-RAMP = np.arange(1, BLOCK + 1, dtype=np.float32) / BLOCK
+RAMP: Block = np.linspace(1 / BLOCK, 1, BLOCK, dtype=np.float32)
 """Rises to 1 over a block."""
 
 

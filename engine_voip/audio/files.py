@@ -51,9 +51,9 @@ def check_samples(samples: Any, rate: int) -> Block:
     if array.ndim not in (1, 2) or (array.ndim == 2 and not 1 <= array.shape[1] <= MAX_CHANNELS):
         raise InputError(f"samples are shaped (frames,) or (frames, 1 to {MAX_CHANNELS} channels), not {array.shape}")
     if array.dtype == np.uint8:
-        return array.astype(np.float32) / 128 - 1
+        return np.asarray(array / 128 - 1, np.float32)
     if array.dtype.kind == "i" and array.itemsize <= 4:
-        return array.astype(np.float32) / np.float32(2 ** (8 * array.itemsize - 1))
+        return np.asarray(array / 2 ** (8 * array.itemsize - 1), np.float32)
     if array.dtype.kind != "f":
         raise InputError(f"samples are floats or 8, 16 or 32-bit integers, not {array.dtype}")
     if array.size and not -MAX_AMPLITUDE <= array.min() <= array.max() <= MAX_AMPLITUDE:

@@ -11,7 +11,7 @@ from engine_voip.audio import BLOCK, Block
 from engine_voip.audio.dynamics import RAMP, Fader, Leveller, Limiter, share_per_block
 from engine_voip.audio.files import Pcm, check_samples, decode_pcm, to_mono, to_stereo
 from engine_voip.audio.sample_queue import SampleQueue
-from engine_voip.audio.stage import Stage
+from engine_voip.audio.stage import Stage, preload_hrtf
 from engine_voip.audio.voices import DEFAULT_CURVE, Voices
 from engine_voip.base.errors import InputError
 from engine_voip.base.players import Vector, check_position
@@ -55,6 +55,7 @@ class Mixer:
         self._levelling = False
         self._rows = Voices(_ROWS)
         self._stage = Stage(self._rows.staged, headphones=False)
+        preload_hrtf()
         self._leaving: Stage | None = None
         self._stage_busy = False
         self._voices: dict[int, _Voice] = {}
@@ -91,9 +92,9 @@ class Mixer:
                 old.close()
 
     def S_RawSamples(
-        self, stream: int, samples: int, rate: int, width: int, channels: int, data: Pcm, volume: float = 1.0
+        self, stream: int, samples: int | None, rate: int, width: int, channels: int, data: Pcm, volume: float = 1.0
     ) -> None:
-        """Queue `samples` frames behind what `stream` already holds. See `decode_pcm` for the layout of `data`."""
+        """Queue `samples` frames, or all, behind what `stream` holds. `decode_pcm` gives the layout of `data`."""
         sound = decode_pcm(data, rate, width, channels, samples) * _check_gain(volume)
         queue = self._queues.get(stream) or SampleQueue(1 if stream else 2)
         if queue.waiting_s + len(sound) / rate > MAX_QUEUED_S:
@@ -225,10 +226,9 @@ class Mixer:
             if (flat := rows.mix()) is not None:
                 output += flat[:, None]
             self._measure()
-        # One block past the last source lets its filters ring out.
         if rows.spots or self._stage_busy:
             output += self._render_stage()
-            self._stage_busy = bool(rows.spots) or self._stage.ringing
+            self._stage_busy = self._stage.busy
 
     def _measure(self) -> None:
         """Follow the voices' power for the meters, ducking and levelling."""

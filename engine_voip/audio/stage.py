@@ -1,9 +1,10 @@
-"""OpenAL's part of the mix: direction, HRTF, low-pass and reverb, rendered through a loopback device."""
+"""OpenAL's part of the mix: direction, HRTF and reverb, rendered through a loopback device."""
 
 import ctypes
 import math
 import weakref
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -13,8 +14,6 @@ REVERB_TAIL_S = 3.0
 
 # A source this close surrounds the head, so walking through a speaker does not flip the sides.
 _SOURCE_RADIUS_M = 0.6
-# Gain at 5 kHz behind a whole wall. The filter then starts to cut at about 700 Hz.
-_WALL_TREBLE = 0.02
 # Bring a voice from straight ahead to about the level of a flat one.
 _PANNING_GAIN = 1.5
 _HRTF_GAIN = 1.5
@@ -30,7 +29,7 @@ _CAVE = {
 }
 
 Spot = Sequence[float]
-"""x, y and z from the listener in world axes, then muffling and reverb from 0 to 1."""
+"""x, y and z from the listener in world axes, then reverb from 0 to 1."""
 
 
 class Stage:
@@ -66,6 +65,7 @@ class Stage:
         self._address = self._output.ctypes.data
         self._sources: list[int] = []
         self._playing: dict[int, Spot] = {}
+        self._stopping: set[int] = set()
         self._facing: tuple[float, float] | None = None
         self._reverb_blocks = 0
         self._reverb_on = False
@@ -81,17 +81,17 @@ class Stage:
                 al.alEffectf(self._cave, parameter, value)
 
     @property
-    def ringing(self) -> bool:
-        """True while the reverb's tail may still be heard."""
-        return self._reverb_on
+    def busy(self) -> bool:
+        """True until every source has stopped and the reverb has died away."""
+        return bool(self._playing or self._stopping or self._reverb_on)
 
     def render(self, spots: dict[int, Spot], facing: tuple[float, float]) -> Block:
         """One block of the rows in `spots`, for a listener with that yaw and pitch. The next call overwrites it."""
         self._reverb_blocks -= 1
-        if any(spot[4] for spot in spots.values()):
+        if any(spot[3] for spot in spots.values()):
             self._reverb_blocks = round(REVERB_TAIL_S * RATE / BLOCK)
         reverb = self._reverb_blocks > 0
-        if spots != self._playing or facing != self._facing or reverb != self._reverb_on:
+        if spots != self._playing or facing != self._facing or reverb != self._reverb_on or self._stopping:
             with self._al.using(self._context):
                 self._switch_reverb(reverb)
                 self._turn(*facing)
@@ -115,8 +115,12 @@ class Stage:
 
     def _arrange(self, spots: dict[int, Spot]) -> None:
         al = self._al
-        for row in self._playing.keys() - spots.keys():
+        for row in self._stopping - spots.keys():
             al.alSourceStop(self._sources[row])
+        # A source that stops fades out what it has read ahead, so it first reads a block of silence.
+        self._stopping = self._playing.keys() - spots.keys()
+        for row in self._stopping:
+            self._rows[row] = 0
         for row, spot in spots.items():
             before = self._playing.get(row)
             if spot == before:
@@ -124,21 +128,15 @@ class Stage:
             while row >= len(self._sources):
                 self._add_source()
             source = self._sources[row]
-            x, y, z, muffle, reverb = spot
+            x, y, z, reverb = spot
             al.alSource3f(source, al.AL_POSITION, x, y, z)
-            if before is None or muffle != before[3] or reverb != before[4]:
-                self._colour(source, muffle, reverb)
+            if before is None or reverb != before[3]:
+                # A send has no gain but that of its filter. The source copies it, so one filter serves all.
+                al.alFilterf(self._filter, openal.AL_LOWPASS_GAIN, reverb)
+                al.alSource3i(source, openal.AL_AUXILIARY_SEND_FILTER, self._slot if reverb else 0, 0, self._filter)
             if before is None:
                 al.alSourcePlay(source)
         self._playing = spots
-
-    def _colour(self, source: int, muffle: float, reverb: float) -> None:
-        al = self._al  # A source copies a filter's values, so one filter serves all.
-        al.alFilterf(self._filter, openal.AL_LOWPASS_GAINHF, _WALL_TREBLE**muffle)
-        al.alFilterf(self._filter, openal.AL_LOWPASS_GAIN, 1.0)
-        al.alSourcei(source, openal.AL_DIRECT_FILTER, self._filter)
-        al.alFilterf(self._filter, openal.AL_LOWPASS_GAIN, reverb)
-        al.alSource3i(source, openal.AL_AUXILIARY_SEND_FILTER, self._slot if reverb else 0, 0, self._filter)
 
     def _add_source(self) -> None:
         al = self._al
@@ -149,6 +147,12 @@ class Stage:
         al.alSourcei(source, al.AL_LOOPING, al.AL_TRUE)
         al.alSourcef(source, openal.AL_SOURCE_RADIUS, _SOURCE_RADIUS_M)
         self._sources.append(source)
+
+
+@cache
+def preload_hrtf() -> Stage:
+    """Loading the HRTF takes longer than a block lasts. While this stage lives, others share its copy."""
+    return Stage(np.zeros((1, BLOCK), np.float32), headphones=True)
 
 
 def _destroy(al: openal.OpenAL, device: int, context: int) -> None:

@@ -8,19 +8,23 @@ from numpy.typing import NDArray
 
 from engine_voip.audio import BLOCK, Block
 from engine_voip.audio.dynamics import RAMP, share_per_block
-from engine_voip.audio.radio import radio
+from engine_voip.audio.filters import radio, wall
 from engine_voip.audio.stage import Spot
 from engine_voip.base.targets import Effect, Path, Placement
 
 DEFAULT_CURVE = (1.0, 1.0, 1.0, 2 / 3, 1 / 3, 0.0)
 """Gain at even steps from no distance to the range: full to 40% of it, then falling to nothing."""
 
-# The columns of a row's controls. The first five are its `Spot`.
-_X, _Y, _Z, _MUFFLE, _REVERB, _REACH, _GAIN, _STAGED, _ON_AIR, _RADIO_TONE = range(10)
-# Offsets arrive in steps, several times a second, so they glide for longer than the rest.
-_GLIDE = np.array([share_per_block(0.08)] * 3 + [share_per_block(0.04)] * 7)
-_GLIDE[_REACH] = _GLIDE[_X]
+# The columns of a row's controls. The first four are its `Spot`. Reach is distance over range.
+_X, _Y, _Z, _REVERB, _REACH, _GAIN, _MUFFLE, _PLACED, _EARSHOT, _ON_AIR, _RADIO_TONE = range(11)
+_GLIDE = np.full(11, share_per_block(0.04))
+_GLIDE[[_X, _Y, _Z, _REACH]] = share_per_block(0.08)  # Offsets arrive in steps, several times a second.
 _SETTLED = 2e-3
+
+# A row is heard in up to three colours, each through the stage or flat.
+_PLAIN, _WALL, _RADIO = range(3)
+_FILTERS = {_WALL: wall, _RADIO: radio}
+_STAGE, _FLAT = range(2)
 
 _WALL_LOSS = 0.5
 _MUFFLED_ZONE = 0.8
@@ -43,9 +47,9 @@ class Voices:
         self._fed_before: set[int] = set()
         self._sounding: set[int] = set()
         self._goal, self._controls = np.zeros((2, rows, len(_GLIDE)))
-        # By row: the gain into the stage and into the flat sum, at the start and the end of the block.
-        self._gains = np.zeros((2, rows, 2), np.float32)
-        self._radio_rows: list[int] = []
+        self._gains = np.zeros((3, 2, rows, 2), np.float32)  # By colour, way and row: at a block's start and end.
+        self._power_gain = np.zeros(rows, np.float32)
+        self._coloured: dict[int, list[int]] = {}
         self._any_flat = False
         self._gliding = False
         self._count = 0
@@ -69,20 +73,20 @@ class Voices:
     def place(self, row: int, placement: Placement, muffle: float) -> None:
         path, offset, range_m, effect = placement
         goal = self._goal[row]
-        if effect == Effect.MUFFLED:
-            muffle = max(muffle, _MUFFLED_ZONE)
         on_air = path == Path.RADIO
         if offset is not None:
-            goal[:_MUFFLE] = offset
+            goal[:_REVERB] = offset
             goal[_REACH] = math.hypot(*offset) / range_m if range_m else 0
-        elif not on_air:
-            goal[:_MUFFLE] = goal[_REACH] = 0
-        goal[_MUFFLE] = muffle
+        elif effect == Effect.CAVE:  # It needs the stage for its reverb, and sits at the listener's own spot.
+            goal[:_REVERB] = 0
         goal[_REVERB] = effect == Effect.CAVE
-        # A flat voice needs the stage only for an effect, and then sits at the listener's own spot.
-        goal[_STAGED] = offset is not None or (not on_air and (muffle > 0 or effect == Effect.CAVE))
-        goal[_ON_AIR] = on_air
-        goal[_RADIO_TONE] = effect == Effect.RADIO
+        goal[_MUFFLE:] = (
+            max(muffle, _MUFFLED_ZONE) if effect == Effect.MUFFLED else muffle,
+            offset is not None,
+            offset is not None or not on_air,
+            on_air,
+            effect == Effect.RADIO,
+        )
         self._gliding = True
 
     def set_gain(self, row: int, gain: float) -> None:
@@ -92,7 +96,7 @@ class Voices:
 
     def loudness(self, rows: list[int]) -> float:
         """The power with which `rows` reached the listener in the last block."""
-        return float((self.power * np.square(self._gains[0, :, 1] + self._gains[1, :, 1]))[rows].sum())
+        return float((self.power * self._power_gain)[rows].sum())
 
     def mix(self) -> Block | None:
         """Use up what was fed: fill `staged` and `spots`, and return the flat sum if there is one."""
@@ -121,44 +125,46 @@ class Voices:
     def _glide(self, starting: list[int]) -> None:
         """Move the controls one block towards their goals, and work out the gains."""
         count = self._count
-        controls, goal, gains = self._controls[:count], self._goal[:count], self._gains[:, :count]
+        controls, goal, gains = self._controls[:count], self._goal[:count], self._gains[:, :, :count]
         if starting:  # Out of silence nothing can click, and the first word should come from the right place.
             controls[starting] = goal[starting]
         gap = goal - controls
         controls[:] = np.where(np.abs(gap) < _SETTLED, goal, controls + gap * _GLIDE)
-        gains[..., 0] = gains[..., 1]
-        gains[0, :, 1], gains[1, :, 1] = self._shares(controls)
+        start, end = gains[..., 0], gains[..., 1]
+        start[:] = end
+        end[:] = self._shares(controls)
         if starting:
-            gains[:, starting, 0] = gains[:, starting, 1]
-        self._gliding = bool(gap.any() or (gains[..., 0] != gains[..., 1]).any())
-        on_stage, flat = gains.any(axis=2).tolist()
-        values = controls.tolist()
-        self.spots = {row: values[row][:_REACH] for row in self._sounding if on_stage[row]}
-        self._radio_rows = [row for row in self._sounding if values[row][_ON_AIR] or values[row][_RADIO_TONE]]
-        self._any_flat = any(flat)
+            start[..., starting] = end[..., starting]
+        self._gliding = bool(gap.any() or (start != end).any())
+        self._power_gain[:count] = np.square(end.sum(axis=(0, 1)))
 
-    def _shares(self, controls: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        muffle, _, reach, gain, staged, on_air, _ = controls.T[_MUFFLE:]
-        near = staged * np.interp(reach, *self._curve) * (1 - _WALL_LOSS * muffle)
-        flat = 1 - staged
-        if on_air.any():
-            # The radio makes up whatever distance and walls take away.
-            clear = np.minimum(near * (1 - muffle), 1)
-            flat += on_air * ((1 - clear**_BLEND_NORM) ** (1 / _BLEND_NORM) - flat)
-        return gain * near, gain * flat
+        used = start + end
+        by_colour, by_way, spots = used.sum(axis=1).tolist(), used.sum(axis=0).tolist(), controls[:, :_REACH].tolist()
+        self.spots = {row: spots[row] for row in self._sounding if by_way[_STAGE][row]}
+        self._coloured = {colour: [row for row in self._sounding if by_colour[colour][row]] for colour in _FILTERS}
+        self._any_flat = any(by_way[_FLAT])
+
+    def _shares(self, controls: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Each row's gain, by colour and way."""
+        reverb, reach, gain, muffle, placed, earshot, on_air, radio_tone = controls.T[_REVERB:]
+        near = earshot * (1 + placed * (np.interp(reach, *self._curve) - 1)) * (1 - _WALL_LOSS * muffle)
+        clear = np.square(1 - muffle)
+        staged = np.maximum(placed, reverb)
+        colours = np.array((clear * (1 - radio_tone), (1 - clear) * (1 - radio_tone), radio_tone))
+        shares = colours[:, None] * (np.array((staged, 1 - staged)) * near)
+        if on_air.any():  # The radio makes up whatever distance and walls take away.
+            missing = (1 - np.minimum(near * (1 - muffle), 1) ** _BLEND_NORM) ** (1 / _BLEND_NORM)
+            shares[_RADIO, _FLAT] += on_air * missing
+        return np.asarray(shares * gain)
 
     def _split(self, block: Block) -> Block | None:
-        to_stage = to_flat = block
-        if rows := self._radio_rows:
-            change = radio(self._previous[rows], block[rows]) - block[rows]
-            on_air, tone = self._controls[rows, _ON_AIR:].T[..., None]
-            to_stage, to_flat = block.copy(), block.copy()
-            to_stage[rows] += tone * change
-            to_flat[rows] += np.maximum(on_air, tone) * change
-        stage_gains, flat_gains = self._gains[:, : self._count]
-        np.multiply(to_stage, stage_gains @ _FADE, out=self.staged[: self._count])
-        if not self._any_flat:
-            return None
-        start, end = (flat_gains.T @ to_flat) * _FADE
-        flat: Block = start + end
-        return flat
+        gains = self._gains[:, :, : self._count]
+        np.multiply(block, gains[_PLAIN, _STAGE] @ _FADE, out=self.staged[: self._count])
+        flat = gains[_PLAIN, _FLAT].T @ block if self._any_flat else None
+        for colour, rows in self._coloured.items():
+            if rows:
+                filtered = _FILTERS[colour](np.concatenate((self._previous[rows], block[rows]), axis=1))
+                self.staged[rows] += filtered * (gains[colour, _STAGE, rows] @ _FADE)
+                if flat is not None:
+                    flat += gains[colour, _FLAT, rows].T @ filtered
+        return None if flat is None else np.asarray((flat * _FADE).sum(axis=0))
