@@ -38,7 +38,7 @@ class Fader:
 
 
 class Limiter:
-    """Keeps stereo blocks under `CEILING`, and leaves quieter ones untouched.
+    """Keeps sound under `CEILING`, and leaves quieter sound untouched.
 
     It looks ahead only within the block at hand, so it adds no delay.
     """
@@ -48,19 +48,25 @@ class Limiter:
     def __init__(self) -> None:
         self._gain = 1.0
 
-    def process(self, block: Block) -> None:
-        """Limit `block` in place."""
-        size = np.abs(block)
+    def process(self, samples: Block) -> None:
+        """Limit mono or stereo sound of any length, in place."""
+        if self._gain == 1 and np.abs(samples).max(initial=0) <= CEILING:
+            return
+        for start in range(0, len(samples), BLOCK):
+            block = samples[start : start + BLOCK]
+            self._limit(block if block.ndim == 2 else block[:, None])
+
+    def _limit(self, block: Block) -> None:
+        size, ramp = np.abs(block), RAMP[: len(block)]
         start, allowed = self._gain, CEILING / max(float(size.max()), CEILING)
         if allowed < start:
             # The gentlest straight descent that passes under every peak.
-            needed = CEILING / np.maximum(np.maximum(size[:, 0], size[:, 1]), CEILING)
-            slope = ((needed - start) / RAMP).min()
+            needed = CEILING / np.maximum(np.maximum(size[:, 0], size[:, -1]), CEILING)
             self._gain = allowed
-            block *= np.maximum(start + slope * RAMP, allowed)[:, None]
+            block *= np.maximum(start + ((needed - start) / ramp).min() * ramp, allowed)[:, None]
         elif start < 1:
             self._gain = min(allowed, start + (1 - start) * self._RELEASE + 1e-4)
-            block *= (start + (self._gain - start) * RAMP)[:, None]
+            block *= (start + (self._gain - start) * ramp)[:, None]
 
 
 class Leveller:

@@ -1,7 +1,7 @@
 """Sound files, and raw samples in the formats that games hold."""
 
-import wave
-from contextlib import closing, suppress
+import struct
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +19,8 @@ MAX_CHANNELS = 32
 MAX_FILE_SAMPLES = 3600 * RATE * 2
 MAX_WAV_BYTES = 2**32 - 64  # The header counts in 32 bits: six hours of stereo.
 MAX_AMPLITUDE = 16.0  # Float files may pass full scale a little. Far beyond it, they are integers in disguise.
+
+_WAV_HEADER = struct.Struct("<4sI8sIHHIIHH4sI")
 
 Pcm = bytes | bytearray | memoryview | NDArray[Any]
 
@@ -109,37 +111,49 @@ def to_mono_48k(samples: Any, rate: int) -> Block:
 
 
 class WavWriter:
-    """Writes 16-bit sound. The file is a valid WAV after every write, even if the process is then killed."""
+    """Writes 16-bit sound. Unlike libsndfile's, its file is valid after every write, even if the process is killed."""
 
     def __init__(self, path: StrPath, channels: int = 1, rate: int = RATE) -> None:
         self.path = Path(path)
         self.frames = 0
         self._frame_bytes = 2 * channels
+        self._format = (b"WAVEfmt ", 16, 1, channels, rate, rate * self._frame_bytes, self._frame_bytes, 16)
         try:
-            self._file = self.path.open("wb", buffering=0)
+            self._file = self.path.open("wb")
         except OSError as error:
             raise StorageError(f"cannot write {path}: {error.strerror}") from error
-        # Unlike libsndfile, `wave` corrects the header as it goes.
-        self._wave = wave.Wave_write(self._file)
-        self._wave.setparams((channels, 2, rate, 0, "NONE", ""))
-        self.write(np.zeros(0, np.float32))
+        self.skip(0)
 
     def write(self, samples: Block) -> None:
         """Append float samples. After a `StorageError` the writer is closed, and the file keeps what it had."""
-        if (self.frames + len(samples)) * self._frame_bytes > MAX_WAV_BYTES:
+        self._append(len(samples), np.rint(samples * 32768).clip(-32768, 32767).astype("<i2").tobytes())
+
+    def skip(self, frames: int) -> None:
+        """Append silence, at no cost for its length."""
+        self._append(frames, b"")
+
+    def _append(self, frames: int, data: bytes) -> None:
+        size = (self.frames + frames) * self._frame_bytes
+        if size > MAX_WAV_BYTES:
             self.close()
             raise StorageError(f"{self.path} has reached 4 GB, the most that a WAV can hold")
         try:
-            self._wave.writeframes(np.rint(samples * 32768).clip(-32768, 32767).astype(np.int16).tobytes())
+            if data:
+                self._file.seek(_WAV_HEADER.size + size - len(data))
+                self._file.write(data)
+            elif frames:
+                self._file.truncate(_WAV_HEADER.size + size)
+            self._file.seek(0)
+            self._file.write(_WAV_HEADER.pack(b"RIFF", _WAV_HEADER.size - 8 + size, *self._format, b"data", size))
+            self._file.flush()
         except OSError as error:
             self.close()
-            raise StorageError(f"cannot write {self.path}: {error.strerror}") from error
-        self.frames += len(samples)
+            raise StorageError(f"cannot write {self.path}: {error.strerror or error}") from error
+        self.frames += frames
 
     def close(self) -> None:
-        # The header is already right, or a write has failed and said so.
-        with suppress(OSError), closing(self._file):
-            self._wave.close()
+        with suppress(OSError):  # Everything is flushed already, or a write has failed and said so.
+            self._file.close()
 
     def __enter__(self) -> Self:
         return self

@@ -84,6 +84,14 @@ def test_a_written_wav_is_valid_at_every_moment_and_never_wraps(tmp_path):
     np.testing.assert_array_equal(read_sound(path)[0], [[0.5, -1.0]] * 3)
 
 
+def test_skipped_frames_are_silence(tmp_path):
+    with WavWriter(tmp_path / "gaps.wav") as writer:
+        writer.skip(2)
+        writer.write(np.array([0.5], np.float32))
+        writer.skip(3)
+    assert read_sound(tmp_path / "gaps.wav")[0].tolist() == [0, 0, 0.5, 0, 0, 0]
+
+
 def test_the_file_microphone_loops_in_real_time(tmp_path):
     sound = tone(seconds=0.0333)
     (tmp_path / "in.wav").write_bytes(wav_bytes(sound, subtype="FLOAT"))

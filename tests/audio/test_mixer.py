@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from engine_voip.audio import BLOCK, RATE, openal
-from engine_voip.audio.dynamics import CEILING
+from engine_voip.audio.dynamics import CEILING, Limiter
 from engine_voip.audio.mixer import MAX_QUEUED_S, MAX_SOUNDS, MAX_VOICES, Mixer
 from engine_voip.base.errors import InputError
 from engine_voip.base.targets import Effect, Path, Placement
@@ -228,6 +228,12 @@ def test_sixteen_loud_voices_do_not_clip_and_the_limiter_lets_go(headphones):
 def test_the_limiter_adds_no_harmonics_to_a_steady_overload():
     output = heard(FLAT, tone(500, amplitude=3))[RATE // 2 :, LEFT]
     assert amplitude_at(output, 1500) < 0.001 < 0.9 < amplitude_at(output, 500)
+
+
+def test_the_limiter_takes_mono_of_any_length():
+    loud = SPEECH[:-7] * 20
+    Limiter().process(loud)
+    assert 0.9 < np.abs(loud).max() <= CEILING + 1e-5
 
 
 def test_game_sound_ducks_under_speech_and_the_talk_key_then_returns():
