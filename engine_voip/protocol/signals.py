@@ -96,8 +96,15 @@ class Position(Message, frozen=True, tag=8):
     talking: bool
 
 
+class Facing(Message, frozen=True, tag=9):
+    """Which way the server's feed says the listener faces, for a client whose own game does not say."""
+
+    session: U32
+    yaw: float
+
+
 ClientSignal = Hello | Ping | Control | Report | Position
-ServerSignal = Welcome | Pong | Reset | Control | Advice
+ServerSignal = Welcome | Pong | Reset | Control | Advice | Facing
 
 FROM_CLIENT: msgspec.msgpack.Decoder[ClientSignal] = msgspec.msgpack.Decoder(ClientSignal)
 FROM_SERVER: msgspec.msgpack.Decoder[ServerSignal] = msgspec.msgpack.Decoder(ServerSignal)

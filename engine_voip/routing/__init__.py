@@ -1,0 +1,1 @@
+"""Who hears whom. No bytes, sockets or audio: every front asks `router.Router`, and `rules.py` holds the rules."""
