@@ -109,3 +109,12 @@ class Seat:
     @property
     def talking(self) -> bool:
         return self.spurt is not None and self.spurt.running
+
+    def is_heard_by(self, listener: "Seat") -> bool:
+        return self.spurt is not None and self.spurt.running and listener in self.spurt.since
+
+    def strike_off(self, listener: "Seat") -> None:
+        """Make `listener` a newcomer to this player's voice, should it reach them again."""
+        if self.spurt and self.spurt.since.pop(listener, None) is not None:
+            listener.voices -= self.spurt.running
+            self.spurt.route, self.spurt.plan = NOBODY, []

@@ -79,8 +79,7 @@ class Sessions:
         seat.lossy_until = -math.inf
         # A later session starts as a newcomer to every voice: it needs introductions, and has no claim on old frames.
         for speaker in session.known if session else ():
-            if speaker.spurt and speaker.spurt.since.pop(seat, None) is not None:
-                seat.voices -= speaker.spurt.running
+            speaker.strike_off(seat)
         if self._router.update(seat.player, now, connected=False):
             self._journal.note(Happening.DISCONNECTED, seat.player, why)
         if self.wants_positions:
@@ -139,8 +138,9 @@ class Sessions:
         if not session or not listener.member.connected or stranger in session.known:
             return
         if len(session.known) >= MAX_KNOWN:
-            silent = (old for old in session.known if not (old.spurt and listener in old.spurt.since))
+            silent = (old for old in session.known if not old.is_heard_by(listener))
             for old in list(itertools.islice(silent, 1)):
+                old.strike_off(listener)
                 self._forget(session, old)
         session.known[stranger] = None
         session.joined.append(stranger)

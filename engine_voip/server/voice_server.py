@@ -316,6 +316,7 @@ class VoiceServer:
         """Change settings."""
         old, self._settings = self._settings, self._settings.replace(**settings)
         if old != self._settings:
+            self._router.expire(self._clock())  # So that a longer time-out brings no stale position back.
             self._router.configure(self._settings)
             for seat in self._seats.values():
                 seat.limits = Limits(self._settings)
