@@ -1,6 +1,7 @@
 """A private PulseAudio whose sound cards are null sinks. What is played into a sink can be captured from it."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -31,6 +32,7 @@ class Pulse:
             "XDG_CONFIG_HOME": str(self.folder),
             "XDG_RUNTIME_DIR": str(self.folder),
             "PULSE_SERVER": f"unix:{socket}",
+            "LC_ALL": "C.UTF-8",
             "ALSOFT_DRIVERS": "pulse",
         }
         self._modules = {}
@@ -58,8 +60,8 @@ class Pulse:
         """Load a module, which `unplug(name)` removes."""
         self._modules[name] = self.pactl("load-module", module, *options).strip()
 
-    def plug(self, name, channels=2, *options):
-        described = f"sink_properties=device.description={name}"
+    def plug(self, name, channels=2, *options, description=None):
+        described = f"sink_properties=device.description={description or name}"
         sink = f"sink_name={name}", f"rate={RATE}", f"channels={channels}", "norewinds=1", described
         self.load(name, "module-null-sink", *sink, *options)
 
@@ -73,6 +75,11 @@ class Pulse:
     def playing(self):
         """How many streams play now, those of `play` included."""
         return len(self.pactl("list", "short", "sink-inputs").splitlines())
+
+    def period_ms(self, sink):
+        """How much sound `sink` handles at a time, which its most demanding stream decides."""
+        listing = self.pactl("list", "sinks").split(f"Name: {sink}\n")[1]
+        return int(re.search(r"configured (\d+) usec", listing)[1]) / 1000
 
     def _start(self, program, device, channels, latency_ms, *arguments, **options):
         sound = "--raw", "--format=float32le", f"--rate={RATE}", f"--channels={channels}"
