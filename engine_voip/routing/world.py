@@ -99,6 +99,9 @@ class World:
 
     def update(self, player: PlayerId, now: float, /, **state: Unpack[State]) -> bool:
         """Merge `state` into what is known. Return whether anything but the position changed."""
+        if len(state) == 1 and (position := state.get("position")) is not None:
+            self.place(self.member(player), check_position(position), now)
+            return False
         return self._apply(self.member(player), check_state(state), now)
 
     def place(self, member: Member, position: Vector | None, now: float) -> None:

@@ -138,7 +138,7 @@ class Sessions:
         if not session or not listener.member.connected or stranger in session.known:
             return
         if len(session.known) >= MAX_KNOWN:
-            silent = (old for old in session.known if not old.is_heard_by(listener))
+            silent = (old for old in session.known if old is not listener and not old.is_heard_by(listener))
             for old in list(itertools.islice(silent, 1)):
                 old.strike_off(listener)
                 self._forget(session, old)
