@@ -131,6 +131,8 @@ def _voice_follows_the_end(reader: BitReader) -> bool:
 def _read_voice(reader: BitReader) -> VoicePacket:
     sender, generation, sequence, frames = reader.signed(16), reader.byte(), reader.signed(32), reader.byte()
     length, flags = reader.read(16), reader.read(2)
+    if not 0 <= sender < MAX_CLIENTS:
+        raise BadPacket("sender")
     return VoicePacket(sender, generation, sequence, frames, flags, reader.data(length))
 
 
