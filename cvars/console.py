@@ -40,6 +40,7 @@ class Console:
         self.script = Script()
         """The script that is now running."""
         self._actions: list[Action] = []
+        self._refreshers: list[Callable[[], object]] = []
         self._down: dict[str, Press] = {}
         self._waiting: list[Script] = []
         self._config: Path | None = None
@@ -104,6 +105,14 @@ class Console:
         self._actions.append(action)
         return action
 
+    def on_refresh(self, callback: Callable[[], object]) -> None:
+        """Call `callback` each frame and before each change: for variables that mirror state kept elsewhere."""
+        self._refreshers.append(callback)
+
+    def _refresh(self) -> None:
+        for callback in self._refreshers:
+            callback()
+
     # Variables
 
     def __getitem__(self, name: str) -> Any:
@@ -118,6 +127,7 @@ class Console:
 
     def set(self, name: str, value: Value, *, save: bool = True) -> None:
         """Set a variable from the program: at once, whatever its flags. Raises `ConsoleError` for a bad value."""
+        self._refresh()
         self.store.set(name, value, save=save and self.origin.source is Source.USER)
 
     def info(self, flag: Flag) -> dict[str, str]:
@@ -160,6 +170,7 @@ class Console:
     def tick(self) -> bool:
         """Call once a frame: runs what has waited. Returns False if it printed an error."""
         errors = self._errors
+        self._refresh()
         for script in list(self._waiting):
             script.wait_frames -= 1
             if not script.wait_frames:
@@ -235,6 +246,7 @@ class Console:
         return self.commands.get(name)
 
     def _dispatch(self, words: Words) -> None:
+        self._refresh()
         words = [words[0].lstrip("/\\"), *words[1:]]  # Quake players start commands with a slash.
         name, *arguments = words
         family = [c.name.split()[1] for key, c in self.commands.items() if key.startswith(f"{name.lower()} ")]

@@ -54,6 +54,8 @@ class Cvar(Generic[T]):
     check: Callable[[T], object] | None = None
     latched: T | None = field(default=None, init=False)
     """The value that waits for `Console.apply_latched`."""
+    chosen: bool = field(default=False, init=False)
+    """Whether anyone has set it, even to its default."""
     _value: T = field(init=False)
     _callbacks: list[Callable[[T], object]] = field(default_factory=list, init=False, repr=False)
 
@@ -127,3 +129,4 @@ class Cvar(Generic[T]):
                         earlier(before)
                     raise
         self.latched = None
+        self.chosen = True
