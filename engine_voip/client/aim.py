@@ -19,13 +19,6 @@ class Picks(NamedTuple):
     crosshair: bool
     attacker: bool
 
-    def resolve(
-        self, players: Mapping[PlayerId, Player], crosshair: PlayerId | None, attacker: PlayerId | None
-    ) -> Target:
-        chosen = {p.player for p in players.values() if p.number in self.numbers} if self.numbers else set()
-        wanted = ((self.crosshair, crosshair), (self.attacker, attacker))
-        return Target.direct(*chosen.union(player for on, player in wanted if on and player is not None))
-
 
 @lru_cache(maxsize=64)
 def parse_target(text: str) -> Target | Picks:
@@ -44,3 +37,41 @@ def parse_target(text: str) -> Target | Picks:
             f" or a list of up to {MAX_DIRECT} player numbers, crosshair and attacker"
         )
     return Picks(frozenset(map(int, numbers)), "crosshair" in words, "attacker" in words)
+
+
+class Aimer:
+    """Looks up picks. A number stays with the player who held it first, and never passes to the slot's next holder.
+
+    The crosshair and the attacker are fixed for a sentence, so that a whisper does not jump to whoever walks past.
+    """
+
+    def __init__(self) -> None:
+        self._numbered: dict[int, PlayerId] = {}
+        self._held: tuple[Picks, Target] | None = None
+
+    def forget_numbers(self) -> None:
+        """The player has typed a target afresh."""
+        self._numbered.clear()
+        self._held = None
+
+    def resolve(
+        self,
+        target: str | Target,
+        players: Mapping[PlayerId, Player],
+        crosshair: PlayerId | None,
+        attacker: PlayerId | None,
+        mid_sentence: bool,
+    ) -> Target:
+        if not isinstance(target, str | Target):
+            raise InputError(f"a target is text, such as 'team', or a Target, not {target!r}")
+        picks = parse_target(target) if isinstance(target, str) else target
+        if isinstance(picks, Target):
+            self._held = None
+            return picks
+        if not (mid_sentence and self._held and self._held[0] == picks and self._held[1].players):
+            if missing := picks.numbers - self._numbered.keys():
+                self._numbered.update((p.number, p.player) for p in players.values() if p.number in missing)
+            chosen = [self._numbered.get(number) for number in picks.numbers]
+            chosen += [crosshair] * picks.crosshair + [attacker] * picks.attacker
+            self._held = picks, Target.direct(*(player for player in chosen if player is not None))
+        return self._held[1]

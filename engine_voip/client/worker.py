@@ -1,0 +1,57 @@
+"""The audio process. A game's threads and garbage collector would starve sound in the game's own (docs/architecture.md)."""
+
+import gc
+import os
+import select
+import signal
+import socket
+import sys
+import time
+
+from engine_voip.client.commands import Outgoing, Report, Snapshot
+from engine_voip.client.engine import Engine
+from engine_voip.client.pipe import Pipe
+from engine_voip.client.state import Audio
+
+_TALKING_WAIT_S = 0.003
+_HEARING_WAIT_S = 0.01
+_IDLE_WAIT_S = 0.03
+_MAX_BACKLOG = 1 << 16
+
+
+def serve(pipe: Pipe) -> None:
+    """Run until the game closes the pipe or ends."""
+    parent = os.getppid()
+    engine = Engine(time.monotonic, devices=True)
+    gc.freeze()
+    snapshot: list[Report] = []
+    try:
+        # A process that the game forked may hold the pipe open after the game has gone.
+        while not pipe.closed and os.getppid() == parent:
+            wait_s = _TALKING_WAIT_S if engine.talking else _HEARING_WAIT_S if engine.hearing else _IDLE_WAIT_S
+            sockets = [pipe.socket, *(engine.link.sockets() if engine.link else ())]
+            readable, _, _ = select.select(sockets, [pipe.socket] if pipe.backlog else [], [], wait_s)
+            reports = snapshot + engine.step(pipe.receive() if pipe.socket in readable else ())
+            snapshot = []
+            if pipe.backlog > _MAX_BACKLOG:
+                # The game has stalled. Keep its events and the newest state; the rest would be stale when it woke.
+                snapshot = [report for report in reports if isinstance(report, Snapshot)][-1:]
+                reports = [report for report in reports if not isinstance(report, Snapshot | Outgoing | Audio)]
+            pipe.send(reports)
+    finally:
+        pipe.send(engine.close())
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the game's to handle.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    if sys.platform == "win32":
+        with open(0, "rb", closefd=False) as shared:
+            end = socket.fromshare(shared.read())
+    else:
+        end = socket.socket(fileno=0)
+    serve(Pipe(end))
+
+
+if __name__ == "__main__":
+    main()
