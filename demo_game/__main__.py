@@ -1,0 +1,3 @@
+from demo_game.main import main
+
+raise SystemExit(main())
