@@ -1,6 +1,6 @@
 """How fast ioquake3 demos are extracted, and what a joined client costs. It needs root and Debian's ioquake3.
 
-The first run records its ten-minute demo from the real game, in real time, and keeps it in the user's cache folder.
+The first run takes eleven minutes to record its demos from the real game, and keeps them in the cache folder.
 """
 
 import argparse
@@ -105,9 +105,9 @@ def fight(folder: Path) -> Iterator[Server]:
         yield server
 
 
-def recorded_demo(seconds: int) -> Path:
+def recorded_demo(seconds: int, mean_pause_s: float) -> Path:
     """A demo made by the stock client, which follows one of the bots."""
-    demo = platformdirs.user_cache_path("engine_voip") / f"eight-players-{seconds}s.dm_71"
+    demo = platformdirs.user_cache_path("engine_voip") / f"eight-players-{seconds}s-pauses-{mean_pause_s:g}s.dm_71"
     if demo.exists():
         return demo
     print(f"recording {demo}, which takes {seconds} s", file=sys.stderr)
@@ -115,8 +115,8 @@ def recorded_demo(seconds: int) -> Path:
         tempfile.TemporaryDirectory() as folder,
         fight(Path(folder)) as server,
         screen() as display,
-        StockClient(Path(folder), server, "recorder", env={"DISPLAY": display}, com_maxfps=20) as recorder,
-        talkers(server, PLAYERS, MEAN_PAUSE_S),
+        StockClient(Path(folder), server, "recorder", env={"DISPLAY": display}, com_maxfps=20, rate=90000) as recorder,
+        talkers(server, PLAYERS, mean_pause_s),
     ):
         for command in ("team spectator", "follow 0", "record match"):
             time.sleep(2)  # The server takes one command a second.
@@ -176,19 +176,21 @@ def main() -> None:
     parser.add_argument("--write", action="store_true", help="put the table in the docs")
     quick = parser.parse_args().quick
     minutes, runs, seconds = (1, 1, 3) if quick else (10, 3, 15)
-    demo = recorded_demo(60 * minutes)
+    demo, babel = recorded_demo(60 * minutes, MEAN_PAUSE_S), recorded_demo(30, 0)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         speed, peak_mb = extraction(demo, folder, runs)
         _, longer_peak_mb = extraction(repeated(demo, 4, folder / "longer.dm_71"), folder, 1)
+        babel_speed, _ = extraction(repeated(babel, 2 * minutes, folder / "babel.dm_71"), folder, 1)
         rows = [
             (f"Extract a {minutes}-minute demo of eight players", speed, "100× on 10 minutes"),
+            ("The same if all eight never stop talking", babel_speed, ""),
             ("Peak memory, and with the demo four times over", f"{peak_mb:.0f} MB, {longer_peak_mb:.0f} MB", "flat"),
         ]
         cases = {
             "Joined, recording four who talk at once": [],
-            "The same, and speaking": ["--input", clip_path()],
-            "The same, and playing them through the mixer": ["--output", folder / "played.wav"],
+            "Recording them, and speaking": ["--input", clip_path()],
+            "Recording them, and playing them through the mixer": ["--output", folder / "played.wav"],
         }
         with fight(folder) as server, talkers(server, 4, 0):
             for index, (case, options) in enumerate(cases.items()):

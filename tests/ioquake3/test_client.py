@@ -1,6 +1,7 @@
 """The client and its command on real sockets, against a pretend server."""
 
 import json
+import re
 import signal
 import sys
 
@@ -16,6 +17,7 @@ from engine_voip.compat.ioquake3.messages import EVERYONE
 from tests.support.ioquake3_wire import PretendUdpServer, of_kind, packets, poll_until, seat
 from tests.support.process import Program, free_port, wait_until
 from tests.support.speech import clip, clip_path, rms
+from tests.support.system import ROOT
 
 pytestmark = pytest.mark.realtime
 
@@ -199,3 +201,12 @@ def test_a_full_disk_is_named_and_leaves_valid_files(server, tmp_path):
         assert program.wait() == 1
     assert program.lines[-1].startswith("engine-voip: cannot write") and "Traceback" not in program.output
     assert [soundfile.info(path).samplerate for path in tmp_path.glob("*.wav")] == [48000, 48000]
+
+
+def test_the_parrot_in_the_docs(server):
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "ioquake3.md").read_text("utf-8"), re.DOTALL)[1]
+    with Program(sys.executable, "-c", f"{code}\nparrot({server.address!r})") as parrot:
+        wait_until(lambda: sum(message.move is not None for message in server.messages) > 3, lambda: parrot.output)
+        server.relay(*packets(WORD, 2))
+        wait_until(lambda: server.voice, lambda: parrot.output)
+    assert server.voice[0].recipients == 1 << 2

@@ -134,9 +134,12 @@ def test_command_limits():
         connection.command("x")
 
 
-@pytest.mark.parametrize(("spectate", "commands"), [(True, ["team spectator"]), (False, [])])
-def test_a_spectator_who_is_put_in_the_game_steps_out(spectate, commands):
-    assert Rig(PretendServer({0: seat("me", 0)}), spectate).run(3).server.commands == commands
+@pytest.mark.parametrize(
+    ("spectate", "team", "commands"),
+    [(True, 0, ["team spectator"] * 2), (True, 3, []), (False, 3, ["team free"]), (False, 1, [])],
+)
+def test_it_asks_for_the_side_that_it_was_not_given(spectate, team, commands):
+    assert Rig(PretendServer({0: seat("me", team)}), spectate).run(8).server.commands == commands
 
 
 def test_map_restart_changes_the_server_id_without_a_gamestate():

@@ -106,6 +106,12 @@ def test_whispers_ignores_and_mutes_are_kept_by_the_server(start, tmp_path, monk
     assert reached("spatial") == {bob.number}
 
 
+def test_a_client_may_play_in_a_team_game(start, tmp_path):
+    client = start(Client(start(Server(tmp_path, g_gametype=3)).address, spectate=False))
+    poll_until(lambda _: client.players[client.number].team in ("red", "blue"), client)
+    assert client.players[client.number].position
+
+
 def test_it_returns_to_a_restarted_server_and_stays_out_when_kicked(start, tmp_path):
     with Server(tmp_path) as first:
         client = start(Client(first.address, name="ann"))

@@ -15,12 +15,12 @@ from engine_voip.audio.files import read_sound, to_mono_48k
 from engine_voip.base.errors import InputError
 from engine_voip.base.players import MAX_COORDINATE_M, Vector
 from engine_voip.base.storage import StrPath
-from engine_voip.compat.ioquake3.connection import TIMEOUT_S, Connection
+from engine_voip.compat.ioquake3.connection import SEND_PERIOD_S, TIMEOUT_S, Connection
 from engine_voip.compat.ioquake3.events import Audio, Event, Joined, Lost, Notice, Player, Talking
 from engine_voip.compat.ioquake3.handshake import DEFAULT_PORT, Identity
 from engine_voip.compat.ioquake3.hearing import Hearing
 from engine_voip.compat.ioquake3.match import Match, number_in
-from engine_voip.compat.ioquake3.messages import DIRECT, SPATIAL, VoicePacket
+from engine_voip.compat.ioquake3.messages import DIRECT, FRAME_MS, SPATIAL, VoicePacket
 from engine_voip.compat.ioquake3.paks import GameFolder
 from engine_voip.compat.ioquake3.people import Audience, Ignores, Who
 from engine_voip.compat.ioquake3.recorder import Recorder, Recording
@@ -31,7 +31,6 @@ from engine_voip.net.udp import UdpSocket
 
 METRES_PER_UNIT = 0.0254
 
-_TICK_S = 0.02
 _QUIET_S = 0.4  # The wire has no end of speech.
 _RECONNECT_PAUSE_S = 3.0  # A server ignores a client that comes back sooner.
 _VOICE_RATE = 25_000  # Below this many bytes a second, the stock client turns voice off.
@@ -99,7 +98,7 @@ class Client:
                 self._connection = self._new_connection(time.monotonic())
                 self._resources.callback(self._leave, self._udp)
             while self._joined_at is None:
-                self._step(self._udp, _TICK_S)
+                self._step(self._udp, SEND_PERIOD_S)
         except BaseException:
             self.close()
             raise
@@ -116,11 +115,11 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def poll(self, wait_s: float = _TICK_S) -> list[Event]:
+    def poll(self, wait_s: float = SEND_PERIOD_S) -> list[Event]:
         """Receive, send and return what happened. Raises `JoinError` once there is no way back to the server."""
         if not self._udp:
             raise InputError("this client is not connected: use it in a `with` block, or call connect()")
-        self._step(self._udp, min(wait_s, _TICK_S))
+        self._step(self._udp, min(wait_s, FRAME_MS / 1000 if self.saying else SEND_PERIOD_S))
         events, self._events = self._events, []
         return events
 

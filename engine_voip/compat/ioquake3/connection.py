@@ -1,5 +1,6 @@
 """One visit to a server, from the challenge to the farewell. It takes datagrams and the time, and does no I/O."""
 
+import math
 import secrets
 from collections import Counter, deque
 from collections.abc import Set
@@ -31,7 +32,7 @@ MAX_COMMAND = 255
 
 _COMMAND_WINDOW = 16  # The server drops a client that runs 64 ahead of it.
 _FLOOD_S = 1.2  # It throws away a game command that comes within a second of any other command.
-_SPECTATE_PERIOD_S = 5.5  # The game allows a change of team every five seconds.
+_TEAM_PERIOD_S = 5.5  # The game allows a change of team every five seconds.
 _LEGACY_PROOF = 5  # Datagrams in a row that fail the checksum, before any has passed.
 _FAREWELLS = 3
 
@@ -56,7 +57,7 @@ class Connection:
         self._handshake = Handshake(identity, secrets.randbits(31))
         self._netchan: Netchan | None = None
         self._history = SnapshotHistory({})
-        self._heard_at = self._send_at = self._spectate_at = self._command_at = now
+        self._heard_at = self._send_at = self._change_team_at = self._command_at = now
         self._clock_offset_s: float | None = None
         self._can_delta = False
         self._active_snapshots = 0
@@ -217,13 +218,16 @@ class Connection:
                 self._send_command(f"voip {'ignore' if number in self.ignored else 'unignore'} {number}")
         if not self.active or self._unacknowledged or now < self._command_at + _FLOOD_S:
             return
-        if self._must_spectate() and now >= self._spectate_at:
-            self._spectate_at = now + _SPECTATE_PERIOD_S
-            self._send_command("team spectator")
+        if now >= self._change_team_at and (team := self._team_to_ask_for()):
+            # A tournament keeps calling spectators up to play. One who wants to play asks once, and waits.
+            self._change_team_at = now + _TEAM_PERIOD_S if self._identity.spectate else math.inf
+            self._send_command(f"team {team}")
         elif self._game_commands:
             self._send_command(self._game_commands.popleft())
 
-    def _must_spectate(self) -> bool:
-        """Some games pass over the wish in our userinfo, and a tournament calls spectators up to play."""
+    def _team_to_ask_for(self) -> str | None:
+        """Some games pass over the wish in our userinfo, and team games start everyone as a spectator."""
         seat = self._match.seats.get(self._match.own_number)
-        return self._identity.spectate and seat is not None and seat.team not in (SPECTATOR, "")
+        if not seat or not seat.team or (seat.team == SPECTATOR) == self._identity.spectate:
+            return None
+        return SPECTATOR if self._identity.spectate else "free"  # In a team game, "free" lets the game choose.

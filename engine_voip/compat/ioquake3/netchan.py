@@ -72,4 +72,4 @@ class Netchan:
         if offset + length > MAX_MESSAGE:
             raise BadPacket("oversized message")
         self._collected += piece
-        return length < FRAGMENT_BYTES
+        return len(piece) < FRAGMENT_BYTES

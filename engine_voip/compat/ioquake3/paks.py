@@ -2,7 +2,7 @@
 
 import struct
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from operator import xor
 from pathlib import Path
@@ -59,7 +59,8 @@ def fold(data: bytes) -> int:
 
 def md4(data: bytes) -> bytes:
     """RFC 1320. OpenSSL 3 no longer offers it, so `hashlib` mostly does not."""
-    rounds = (
+    rounds: tuple[tuple[Callable[[int, int, int], int], int, tuple[int, ...], Iterable[int]], ...] = (
+        # The function, the constant, the shifts, and the order of the words.
         (lambda x, y, z: x & y | ~x & z, 0, (3, 7, 11, 19), range(16)),
         (lambda x, y, z: x & y | x & z | y & z, 0x5A827999, (3, 5, 9, 13), [i % 4 * 4 + i // 4 for i in range(16)]),
         (lambda x, y, z: x ^ y ^ z, 0x6ED9EBA1, (3, 9, 11, 15), [int(f"{i:04b}"[::-1], 2) for i in range(16)]),
