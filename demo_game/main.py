@@ -10,7 +10,6 @@ Standard input is the console. `cvarlist`, `cmdlist` and `help NAME` describe th
 
 import contextlib
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,29 +17,42 @@ from pathlib import Path
 import platformdirs
 
 from cvars import Console, Flag
-from demo_game import terminal
 from demo_game.client.session import Session
 from demo_game.game import Game
 from demo_game.tour import Tour
 from engine_voip import VoipError
+from engine_voip.adapters.terminal import Terminal
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     if argv and not argv[0].startswith("+"):
-        terminal.show(__doc__)
+        show(__doc__)
         return 0 if argv[0] in ("-h", "--help") else 2
-    game = load(argv, Console(terminal.show))
-    for ending in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(ending, lambda *_: game.quit())
+    game = load(argv, Console(show))
     try:
-        with contextlib.closing(game):
+        with Terminal() as terminal, contextlib.closing(game):
+            game.each_frame.append(lambda now: _obey(game, terminal))
             return _play(game)
     except VoipError as error:
-        terminal.show(str(error))
+        show(str(error))
         return 1
     finally:
         game.console.save()
+
+
+def show(line: str) -> None:
+    """Print and flush. Neither a reader that has gone away nor a name that cannot be encoded stops the game."""
+    encoding = sys.stdout.encoding if sys.stdout else "ascii"
+    with contextlib.suppress(OSError):
+        print(line.encode(encoding, "replace").decode(encoding), flush=True)
+
+
+def _obey(game: Game, terminal: Terminal) -> None:
+    for line in terminal.lines():
+        game.console.execute(line)
+    if terminal.stopped:
+        game.quit()
 
 
 def load(argv: Sequence[str], console: Console) -> Game:
@@ -65,8 +77,6 @@ def load(argv: Sequence[str], console: Console) -> Game:
 def _play(game: Game) -> int:
     """Start whatever the command line asked for, run it, and return the exit status."""
     console, session = game.console, game.session
-    typed = terminal.Typed()
-    game.each_frame.append(lambda now: [console.execute(line) for line in typed.lines()])
     has_window = session is not None and not console["r_headless"] and _open_window(game, session)
     console.warn_unregistered()
     obeyed = console.tick()

@@ -36,8 +36,7 @@ class Window:
         console = game.console
         self._game, self._console, self._session = game, console, session
         self._hud, self._lagometer, self._dropdown = Hud(), Lagometer(), Dropdown(console)
-        terminal = console.output
-        console.output = lambda line: (terminal(line), self._dropdown.add(line))
+        self._terminal, console.output = console.output, self._print
         self._scoreboard, self._browser = tables.scoreboard(), tables.browser()
         self._browsing = False
         self._after_console_key = False
@@ -89,6 +88,10 @@ class Window:
         if canvas is not surface:
             surface.blit(canvas, (0, 0))
         pygame.display.flip()
+
+    def _print(self, line: str) -> None:
+        self._terminal(line)
+        self._dropdown.add(line)
 
     def _draw(self, surface: pygame.Surface, view: pygame.Rect, camera: Camera, now: float) -> None:
         console, session = self._console, self._session

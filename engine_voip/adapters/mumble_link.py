@@ -127,7 +127,7 @@ if sys.platform == "win32":
 
 else:
     # multiprocessing.shared_memory wraps this call, but before Python 3.13 it removes the block at exit.
-    from _posixshmem import shm_open
+    from _posixshmem import shm_open  # type: ignore[import-not-found]
 
     LAYOUT = Layout(4)
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import msgspec
 
 from cvars import Console
+from engine_voip.adapters.terminal import Terminal
 from engine_voip.base.errors import InputError, UnknownPlayerError, VoipError
 from engine_voip.base.players import printable
-from engine_voip.cli.terminal import Terminal
 from engine_voip.compat import ioquake3
 from engine_voip.compat.ioquake3.speaking import Source
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import soundfile
 
+from engine_voip.adapters.terminal import MAX_LINE_BYTES
 from engine_voip.base.errors import InputError, UnknownPlayerError
 from engine_voip.cli.main import main
-from engine_voip.cli.terminal import MAX_LINE_BYTES
 from engine_voip.compat.ioquake3 import Audio, Client, Joined, JoinError, Lost, Notice, Player, Talking, query
 from engine_voip.compat.ioquake3.messages import EVERYONE
 from tests.support.ioquake3_wire import PretendUdpServer, of_kind, packets, poll_until, seat
