@@ -40,6 +40,7 @@ class Pulse:
         self._server = Program(
             need_program("pulseaudio"),
             *("-n", "--daemonize=no", "--exit-idle-time=-1", "--use-pid-file=no", "--disable-shm=yes"),
+            "--log-level=info",
             *("-L", f"module-native-protocol-unix socket={socket} auth-anonymous=1"),
             env=self.env,
         )
@@ -52,6 +53,11 @@ class Pulse:
         except BaseException:
             self.close()
             raise
+
+    @property
+    def log(self):
+        """It says "Created output" for every stream that has ever recorded."""
+        return self._server.output
 
     def pactl(self, *arguments):
         return subprocess.run(["pactl", *arguments], env=self.env, check=True, capture_output=True, text=True).stdout
