@@ -67,7 +67,8 @@ class Hardware:
         self.events: list[Event] = []
         self._render = render
         self._devices = devices
-        self._input: _Socket[Input] = _Socket("input", _open_input, self.events)
+        self._file_starts: dict[str, float] = {}
+        self._input: _Socket[Input] = _Socket("input", self._open_input, self.events)
         self._output: _Socket[Output] = _Socket("output", self._open_output, self.events)
         self._nowhere: NoSpeakers | None = NoSpeakers(render, now)
 
@@ -125,6 +126,10 @@ class Hardware:
     def _open_output(self, wish: _Wish, now: float) -> Output:
         return FileSpeakers(wish.name, self._render, now) if wish.is_file else Speakers(wish.name, self._render)
 
-
-def _open_input(wish: _Wish, now: float) -> Input:
-    return FileMicrophone(wish.name, now) if wish.is_file else Microphone(wish.name)
+    def _open_input(self, wish: _Wish, now: float) -> Input:
+        if not wish.is_file:
+            return Microphone(wish.name)
+        # Like a room, the file goes on while the microphone is closed, and that part is never heard.
+        microphone = FileMicrophone(wish.name, self._file_starts.setdefault(wish.name, now))
+        microphone.read(now)
+        return microphone

@@ -15,7 +15,7 @@ from engine_voip.client.commands import Command, Report
 from engine_voip.client.pipe import Pipe
 
 FROZEN_FLAG = "--engine-voip-audio"
-"""A frozen game is its own interpreter. Started with this flag, its runtime hook runs the worker instead of the game."""
+"""A frozen game is its own interpreter. Given this flag, its runtime hook runs the worker instead of the game."""
 
 MAX_BACKLOG_BYTES = 512 << 20
 _CLOSE_S = 3.0

@@ -44,6 +44,8 @@ class Session:
         self._asked: control.EnterGroup | None = None
         self._leaving = False
         self._signals: list[signals.ClientSignal] = []
+        self._heard_at: float | None
+        self._call_at: float
         self._start_over(self.state)
 
     @property
@@ -129,7 +131,7 @@ class Session:
         self._signals.clear()
         self._stream = ReliableStream()
         self._nonce = secrets.randbits(32)
-        self._heard_at: float | None = None
+        self._heard_at = None
         self._call_at = 0.0
 
     def _tell(self, message: control.ClientControl) -> None:

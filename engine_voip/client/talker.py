@@ -161,7 +161,8 @@ class Talker:
         held = self.key_held(spoken)
         if not held:
             self._take_aim(end)
-        if spoken - BLOCK_S < self._clean_since - _MARGIN_S or not self._is_open():
+        ringing_s = BLOCK_S if cleanup.delay_blocks else 0.0  # Its filters hold a trace of the block before.
+        if spoken - BLOCK_S - ringing_s < self._clean_since - _MARGIN_S or not self._is_open():
             return
         if held:
             self._activation.reset()

@@ -1,4 +1,4 @@
-"""The audio process. A game's threads and garbage collector would starve sound in the game's own (docs/architecture.md)."""
+"""The audio process. In the game's own process, its threads and its garbage collector would starve the sound."""
 
 import gc
 import os
@@ -35,7 +35,8 @@ def serve(pipe: Pipe) -> None:
             snapshot = []
             if pipe.backlog > _MAX_BACKLOG:
                 # The game has stalled. Keep its events and the newest state; the rest would be stale when it woke.
-                snapshot = [report for report in reports if isinstance(report, Snapshot)][-1:]
+                snapshot = [report for report in reports if isinstance(report, Snapshot)]
+                del snapshot[:-1]
                 reports = [report for report in reports if not isinstance(report, Snapshot | Outgoing | Audio)]
             pipe.send(reports)
     finally:

@@ -75,7 +75,7 @@ class LeaveGroup(Message, frozen=True, tag=2):
 
 
 class Begin(Message, frozen=True, tag=3):
-    """`group` is the one that the client was in when it lost its last session: join it, or make it again if it is gone."""
+    """`group` is where the client was when it lost its last session: join it, or make it again if it is gone."""
 
     wishes: Wishes
     group: EnterGroup | None = None
@@ -95,7 +95,7 @@ class Introduction(NamedTuple):
 
 
 class Roster(Message, frozen=True, tag=0):
-    """Changes to the players whom this client knows, `left` first. It is sent no later than a speaker's first packet."""
+    """Changes to the players whom this client knows, `left` first. A speaker's is sent by their first packet."""
 
     joined: tuple[Introduction, ...] = ()
     left: tuple[U16, ...] = ()

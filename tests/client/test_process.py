@@ -1,0 +1,97 @@
+"""The real audio process, on the real clock."""
+
+import os
+import select
+import signal
+import socket
+import sys
+import time
+
+import pytest
+import soundfile
+
+from engine_voip import Connection, Voice, VoiceServer
+from tests.support.process import Program, wait_until
+from tests.support.speech import clip_path, rms
+
+pytestmark = pytest.mark.realtime
+
+
+@pytest.fixture
+def game(tmp_path):
+    server = VoiceServer()
+    ann = Voice(use_devices=False, input_file=clip_path())
+    bob = Voice(use_devices=False, output_file=tmp_path / "out.wav")
+    voices = {"ann": ann, "bob": bob}
+    for name in voices:
+        server.add(name)
+
+    def play_until(condition, talking=True):
+        def frame():
+            for name, voice in voices.items():
+                server.update(name, position=(0, 0))
+                voice.update(talking)
+                for message in voice.outgoing():
+                    server.receive(name, message)
+            for name, message in server.outgoing():
+                voices[name].receive(message)
+            return condition()
+
+        wait_until(frame, step=0.01)
+
+    with ann, bob:
+        yield ann, bob, play_until
+
+
+def kill(voice):
+    os.kill(voice._mirror.engine.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+
+
+def test_a_crashed_audio_process_returns_with_its_choices_and_keeps_the_recording(game, tmp_path):
+    ann, bob, play_until = game
+    play_until(lambda: bob.status.voice_bytes_received > 5000)
+    ann.configure(muted=True)
+    bob.ignore("eve")
+    for voice in (ann, bob):
+        kill(voice)
+        play_until(lambda voice=voice: voice.status.connection is Connection.RECONNECTING)
+    play_until(lambda: ann.status.connection is bob.status.connection is Connection.CONNECTED and ann.status.level)
+    assert (ann.status.voice_bytes_sent, bob.ignored) == (0, {"eve"})
+    ann.configure(muted=False)
+    play_until(lambda: bob.speakers)
+    assert rms(soundfile.read(tmp_path / "out.wav")[0]) > 0.005
+    assert (tmp_path / "out+.wav").exists()
+
+
+def test_a_stalled_game_stops_sending_and_its_old_speech_is_dropped(game):
+    ann, _, play_until = game
+    play_until(lambda: ann.status.sending)
+    assert select.select([ann], [], [], 30)[0]
+    time.sleep(2)
+    late = []
+    wait_until(lambda: late.extend(ann.outgoing()) or not ann.status.sending)
+    assert not [message for message in late if message[0] & 0x80 and len(message) > 10]
+
+
+GAME = """
+import os, sys, time, engine_voip
+voice = engine_voip.Voice(use_devices=False, output_file=sys.argv[1])
+while not voice.status.output:
+    voice.update()
+    time.sleep(0.01)
+print("ready", *(name for name in ("pygame", "cvars", "asyncio", "openal", "av") if name in sys.modules), flush=True)
+time.sleep(60)
+"""
+
+
+def test_the_audio_process_ends_with_a_killed_game(tmp_path):
+    # The audio process inherits standard error, so that socket reaches its end only when both have gone.
+    ours, theirs = socket.socketpair()
+    (tmp_path / "game.py").write_text(GAME)
+    with ours, Program(sys.executable, tmp_path / "game.py", tmp_path / "out.wav", stderr=theirs.fileno()) as game:
+        theirs.close()
+        game.expect("^ready$")
+        game.process.kill()
+        ours.settimeout(30)
+        assert ours.recv(4096) == b""
+    assert soundfile.info(tmp_path / "out.wav").channels == 2
