@@ -26,8 +26,6 @@ SOUND_RANGE_M = 50.0
 _ROWS = 2 * MAX_VOICES  # Also for placed sounds, and for released voices while they die away.
 _SPEECH_POWER = 10 ** (-45 / 10)
 _DUCK_HOLD_BLOCKS = 30
-_METER_RANGE_DB = 60
-_METER_FALL = 0.7
 _TURN = share_per_block(0.025)
 
 
@@ -61,7 +59,7 @@ class Mixer:
         self._voices: dict[int, _Voice] = {}
         self._queues: dict[int, SampleQueue] = {}
         self._sounds: list[_Sound] = []
-        self._energy, self._meter = np.zeros((2, _ROWS), np.float32)
+        self._energy = np.zeros(_ROWS, np.float32)
         self._game_sounding = False
         self._facing = self._facing_goal = (0.0, 0.0)
         self._game_fader = Fader()
@@ -110,7 +108,7 @@ class Mixer:
         self._rows.feed((self._voices.get(stream) or self._voice(stream)).row, block)
 
     def place(self, stream: int, placement: Placement, volume: float = 1.0, muffle: float = 0.0) -> None:
-        """Say how a voice is heard from now on. Until then it is flat. `muffle` runs from 0 to 1, a whole wall."""
+        """Say how a voice is heard from now on. Until then it is flat. `muffle`, 0 to 1, dulls a placed voice."""
         voice = self._voices.get(stream) or self._voice(stream)
         if voice.placed != (placement, muffle):
             voice.placed = placement, muffle
@@ -123,12 +121,6 @@ class Mixer:
         """Forget a stream: what it has queued, its place, and what levelling has learned about it."""
         self._queues.pop(stream, None)
         self._voices.pop(stream, None)
-
-    def level(self, stream: int) -> float:
-        """For a meter: from 0 at -60 dB to 1 at full scale, before volume and distance."""
-        voice = self._voices.get(stream)
-        power = float(self._meter[voice.row]) if voice else 0.0
-        return min(max(1 + 10 * math.log10(power + 1e-12) / _METER_RANGE_DB, 0.0), 1.0)
 
     def play(self, samples: Any, rate: int, gain: float = 1.0, offset: Vector | None = None) -> None:
         """Add a game sound over whatever stream 0 holds. With an `offset` it is placed, and fades like a shout."""
@@ -179,7 +171,7 @@ class Mixer:
             if len(self._voices) >= MAX_VOICES:
                 raise InputError(f"the mixer holds {MAX_VOICES} voices at most: release one first")
             voice = self._voices[stream] = _Voice(self._free_row())
-            self._energy[voice.row] = self._meter[voice.row] = 0
+            self._energy[voice.row] = 0
             self._rows.place(voice.row, Placement(), 0.0)
             self._apply_gain(voice)
         return self._voices[stream]
@@ -231,9 +223,8 @@ class Mixer:
             self._stage_busy = self._stage.busy
 
     def _measure(self) -> None:
-        """Follow the voices' power for the meters, ducking and levelling."""
+        """Follow the voices' power for ducking and levelling."""
         rows = self._rows
-        np.maximum(rows.power, self._meter * (_METER_FALL if rows.active else 0), out=self._meter)
         if self._duck_gain < 1 and rows.loudness([voice.row for voice in self._voices.values()]) > _SPEECH_POWER:
             self._duck_until = self._blocks + _DUCK_HOLD_BLOCKS
         self._energy += rows.power

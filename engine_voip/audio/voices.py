@@ -79,6 +79,8 @@ class Voices:
             goal[_REACH] = math.hypot(*offset) / range_m if range_m else 0
         elif effect == Effect.CAVE:  # It needs the stage for its reverb, and sits at the listener's own spot.
             goal[:_REVERB] = 0
+        if offset is None:
+            muffle = 0  # A teammate's voice does not come through the wall between you.
         goal[_REVERB] = effect == Effect.CAVE
         goal[_MUFFLE:] = (
             max(muffle, _MUFFLED_ZONE) if effect == Effect.MUFFLED else muffle,

@@ -129,15 +129,16 @@ def test_the_distance_curve_can_be_replaced_and_restored():
     assert rms(speak(mixer, NOISE)) / full == pytest.approx(1, abs=0.01)
 
 
-@pytest.mark.parametrize("placement", [at(5), FLAT], ids=["placed", "flat"])
-def test_a_wall_takes_more_treble_than_bass(placement):
+def test_a_wall_takes_more_treble_than_bass_and_spares_flat_voices():
     chord = tone(200, 0.5) + tone(3000, 0.5)
-    outputs = [heard(placement, chord, muffle)[:, LEFT] for muffle in (0, 0.5, 1)]
+    outputs = [heard(at(5), chord, muffle)[:, LEFT] for muffle in (0, 0.5, 1)]
     bass, treble = ([amplitude_at(output, hertz) for output in outputs] for hertz in (200, 3000))
     assert treble[0] > 2 * treble[1] > 4 * treble[2]
     assert bass[0] > bass[2] > 0.4 * bass[0]
-    zone = heard(placement._replace(effect=Effect.MUFFLED), chord)[:, LEFT]
-    assert amplitude_at(zone, 3000) < treble[1]
+    for flat in FLAT, Placement(Path.RADIO):
+        np.testing.assert_array_equal(heard(flat, chord, muffle=1.0), heard(flat, chord))
+    for zone in at(5, effect=Effect.MUFFLED), Placement(effect=Effect.MUFFLED):
+        assert amplitude_at(heard(zone, chord)[:, LEFT], 3000) < treble[1]
 
 
 @either_output
@@ -316,15 +317,6 @@ def test_a_released_stream_leaves_nothing_to_the_next():
     mixer.release(1)
     listen(mixer, 0.05)
     np.testing.assert_allclose(speak(mixer, NOISE), np.c_[NOISE, NOISE], atol=1e-6)
-
-
-def test_the_meter_follows_the_voice_whatever_its_distance():
-    mixer = Mixer()
-    mixer.place(1, at(24))
-    speak(mixer, tone(amplitude=0.1 * 2**0.5), tone(amplitude=0.01 * 2**0.5))
-    assert [mixer.level(stream) for stream in (1, 2, 3)] == pytest.approx([2 / 3, 1 / 3, 0], abs=0.02)
-    listen(mixer, 0.1)
-    assert mixer.level(1) == 0
 
 
 def pcm(samples, width):
