@@ -70,14 +70,9 @@ def feed_keys(console: Console, event: pygame.event.Event) -> bool:
 def play_sound(voice: Voice, sound: pygame.mixer.Sound, gain: float = 1.0, offset: Vector | None = None) -> None:
     """Play `sound` on stream 0, in place of `sound.play()`, so that it is ducked and the echo canceller knows it."""
     samples = pygame.sndarray.samples(sound)
-    floats = samples.astype(np.float32)
-    if samples.dtype.kind != "f":
-        limits = np.iinfo(samples.dtype)
-        half = (limits.max - limits.min + 1) / 2
-        floats = (floats - (limits.min + half)) / half
-    if floats.ndim == 2:
-        floats = floats[:, :2]  # Of a surround format, front left and right.
-    voice.play(floats, pygame.mixer.get_init()[0], gain=gain * sound.get_volume(), offset=offset)
+    if samples.dtype == np.uint16:
+        samples = samples / 0x8000 - 1
+    voice.play(samples, pygame.mixer.get_init()[0], gain=gain * sound.get_volume(), offset=offset)
 
 
 class HasVolume(Protocol):

@@ -83,8 +83,8 @@ class Hud:
         right = box.right - self._px(12)
         self._write(surface, words, colour, box, box.top + self._px(16) if meter else box.centery, right)
         if meter:
-            segments, left = 22, box.left + self._px(42)
-            step = (right - left + self._px(2)) // segments
+            left, step = box.left + self._px(42), self._px(8)
+            segments = (right - left + self._px(2)) // step
             for index in range(segments):
                 lit = index < round(voice.status.level * segments)
                 cell = (left + index * step, box.top + self._px(30), step - self._px(2), self._px(6))

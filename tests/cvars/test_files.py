@@ -34,7 +34,9 @@ def test_any_text_survives_saving_and_runs_nothing(start, said, config, name, ke
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_errors_name_file_and_line_and_the_rest_still_runs(start, said, config, ending, encoding):
-    config.write_bytes(ending.join(["SETA Name\tZoë ", " # it's 5\" wide", "fov 100", "fov wide", '"', "volume 2"]).encode(encoding))
+    config.write_bytes(
+        ending.join(["SETA Name\tZoë ", " # it's 5\" wide", "fov 100", "fov wide", '"', "volume 2"]).encode(encoding)
+    )
     console = start()
     assert (console["name"], console["fov"], console["volume"]) == ("Zoë", 100, 2)
     assert [line.split(": ")[0] for line in said] == [f"{config.resolve()}:4", f"{config.resolve()}:5"]

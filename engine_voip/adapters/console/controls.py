@@ -79,11 +79,12 @@ class Controls:
 
     def voice_settings(self) -> dict[str, Any]:
         """Keyword arguments for a new `Voice`, so that it never opens a device that the player has switched off."""
-        return self._voice.chosen()
+        # A Voice remembers settings too. Naming every archived one keeps a value from the command line to one run.
+        return self._voice.settings(defaults=Flag.ARCHIVE)
 
     def server_settings(self) -> dict[str, Any]:
         """Keyword arguments for a new `VoiceServer`."""
-        return self._server.chosen()
+        return self._server.settings()
 
     @property
     def talking(self) -> bool:

@@ -42,10 +42,11 @@ class Mirror(Generic[C]):
         }
         console.on_refresh(self._follow)
 
-    def chosen(self) -> dict[str, Any]:
-        """The settings that were made on the console, as keyword arguments."""
+    def settings(self, *, defaults: Flag = Flag.NONE) -> dict[str, Any]:
+        """What was set on the console, and the other cvars that have the flag `defaults`, as keyword arguments."""
         self._follow()
-        return {name: cvar.value for name, cvar in self._cvars.items() if cvar.chosen} | self._without_cvar
+        cvars = {name: cvar.value for name, cvar in self._cvars.items() if cvar.chosen or cvar.flags & defaults}
+        return cvars | self._without_cvar
 
     def choose(self, name: str, value: Any) -> None:
         """Change a setting that has no cvar."""
@@ -54,9 +55,12 @@ class Mirror(Generic[C]):
 
     def attach(self, target: C | None) -> None:
         """What was set on the console wins; the other cvars take the values that `target` was made with."""
-        chosen = self.chosen()
-        if target is not None and chosen:
-            target.configure(**chosen)
+        if target is not None:
+            changes = {
+                name: value for name, value in self.settings().items() if getattr(target.settings, name) != value
+            }
+            target.configure(**changes)
+        self._seen = None
         self.attached = target
         self._follow()
 
