@@ -156,13 +156,12 @@ class Talker:
         if self._clip_at is not None:
             return
         self.last_block = block
-        # The end of this block was at the microphone this long ago.
-        spoken = end - cleanup.delay_blocks * BLOCK_S
-        held = self.key_held(spoken)
+        held = self.key_held(end)
         if not held:
             self._take_aim(end)
-        ringing_s = BLOCK_S if cleanup.delay_blocks else 0.0  # Its filters hold a trace of the block before.
-        if spoken - BLOCK_S - ringing_s < self._clean_since - _MARGIN_S or not self._is_open():
+        # The capture chain delays sound, and its filters then hold a trace of it for one block more.
+        oldest = end - BLOCK_S * (cleanup.delay_blocks + 2 if cleanup.delay_blocks else 1)
+        if oldest < self._clean_since - _MARGIN_S or not self._is_open():
             return
         if held:
             self._activation.reset()
