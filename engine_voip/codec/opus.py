@@ -46,7 +46,9 @@ class OpusEncoder:
 
     rate = RATE
 
-    def __init__(self, frame_ms: int = 20, bitrate: int = DEFAULT_BITRATE) -> None:
+    def __init__(
+        self, frame_ms: int = 20, bitrate: int = DEFAULT_BITRATE, max_bytes: int = MAX_OPUS_FRAME_BYTES
+    ) -> None:
         if frame_ms not in (10, 20, 40, 60):
             raise InputError(f"an Opus frame lasts 10, 20, 40 or 60 ms, not {frame_ms!r}")
         self._lib = _library()
@@ -54,7 +56,7 @@ class OpusEncoder:
         self._state = ctypes.create_string_buffer(self._lib.opus_encoder_get_size(1))
         self._samples = np.zeros(self.frame_samples, np.float32)
         self._samples_at = self._samples.ctypes.data
-        self._frame = ctypes.create_string_buffer(MAX_OPUS_FRAME_BYTES)
+        self._frame = ctypes.create_string_buffer(max_bytes)
         self._tuning = (bitrate, 0)
         self.reset()
         lookahead = c_int()
@@ -68,12 +70,12 @@ class OpusEncoder:
         self._lib.opus_encoder_ctl(self._state, _SET_INBAND_FEC, c_int(fec_loss_percent > 0))
         self._lib.opus_encoder_ctl(self._state, _SET_PACKET_LOSS_PERC, c_int(fec_loss_percent))
 
-    def encode(self, samples: Samples, max_bytes: int = MAX_OPUS_FRAME_BYTES) -> bytes:
+    def encode(self, samples: Samples) -> bytes:
         self._samples[:] = samples
-        room = min(max_bytes, MAX_OPUS_FRAME_BYTES)
+        room = len(self._frame)
         size = self._lib.opus_encode_float(self._state, self._samples_at, self.frame_samples, self._frame, room)
         if size < 0:
-            raise InputError(f"Opus cannot encode into {max_bytes} bytes (error {size})")
+            raise InputError(f"Opus cannot encode into {room} bytes (error {size})")
         return ctypes.string_at(self._frame, size)
 
     def reset(self) -> None:

@@ -1,0 +1,97 @@
+"""The capture chain: WebRTC's echo canceller, noise suppressor and gain control, each of which can be switched off."""
+
+from collections import deque
+
+import numpy as np
+from pywebrtc_audio import AudioProcessor, GainController
+
+from engine_voip.audio import BLOCK, RATE, Block
+
+_SILENCE = np.zeros(BLOCK, np.float32)
+_DOWNMIX = np.full(2, 0.5, np.float32)
+_PROCESSOR_DELAY_BLOCKS = 2
+
+_MAX_REFERENCE_BLOCKS = 50
+_WATCH_BLOCKS = 100
+
+
+class _Reference:
+    """Pairs each captured block with a played one, though the two devices keep their own rhythm and their own clock.
+
+    The canceller must see a sound before its echo, and at a steady distance. So the queue is just long enough to ride
+    out uneven arrivals: it grows when it runs dry, and blocks that it never needed in a second are dropped.
+    """
+
+    def __init__(self) -> None:
+        self._blocks: deque[Block] = deque()
+        self._taken = 0
+        self._least = _MAX_REFERENCE_BLOCKS
+
+    def put(self, block: Block) -> None:
+        if len(self._blocks) == _MAX_REFERENCE_BLOCKS:
+            self._taken = 0  # The microphone has stopped, so pairing starts afresh when it returns.
+        if not self._taken:
+            self._blocks.clear()
+        self._blocks.append(block)
+
+    def take(self) -> Block:
+        block = self._blocks.popleft() if self._blocks else _SILENCE
+        self._least = min(self._least, len(self._blocks))
+        self._taken += 1
+        if self._taken % _WATCH_BLOCKS == 0:
+            for _ in range(self._least - 1):
+                self._blocks.popleft()
+            self._least = _MAX_REFERENCE_BLOCKS
+        return block
+
+
+class Cleanup:
+    """Cleans the microphone's sound. Feed it all the time, also while nothing is sent, so that it stays adapted."""
+
+    def __init__(self) -> None:
+        self.speech_probability = 0.0
+        """From 0 to 1, for the last block."""
+        self.delay_blocks = 0
+        """For how many blocks earlier input still comes out."""
+        self._reference = _Reference()
+        self._processor: AudioProcessor | None = None
+        # Apart from the processor: its own gain control costs 0.25 of PESQ, and its speech detector misses more.
+        self._controller = GainController(RATE)
+        self._echo = self._noise = False
+        self._applied_gain: float | None = None
+        self.configure(echo=True, noise=True, gain=True, capture_gain=1.0)
+
+    def configure(self, *, echo: bool, noise: bool, gain: bool, capture_gain: float) -> None:
+        """Apply settings. What the chain has learnt is kept unless `echo` or `noise` changes."""
+        if (echo, noise) != (self._echo, self._noise):
+            self._echo, self._noise = echo, noise
+            wanted = echo or noise
+            self._processor = AudioProcessor(RATE, echo_cancellation=echo, noise_suppression=noise) if wanted else None
+            self.delay_blocks = _PROCESSOR_DELAY_BLOCKS if wanted else 0
+            self._reference = _Reference()
+        self._automatic_gain = gain
+        self._capture_gain = capture_gain
+
+    def played(self, stereo_block: Block) -> None:
+        """Take a block of the mix on its way to the speakers."""
+        if self._echo:
+            self._reference.put(stereo_block.dot(_DOWNMIX))
+
+    def process(self, block: Block) -> Block:
+        """Return a cleaned copy of a block from the microphone."""
+        if not block.dot(block) <= BLOCK:
+            block = np.nan_to_num(block).clip(-1, 1)  # One such sample would spoil the filters for good.
+        if self._processor:
+            block = self._processor.process(block, self._reference.take() if self._echo else None)
+        levelled = self._controller.process(block)
+        self.speech_probability = self._controller.speech_probability
+        return self._amplify(levelled if self._automatic_gain else block)
+
+    def _amplify(self, block: Block) -> Block:
+        # Last in the chain, or gain control would undo it.
+        before, self._applied_gain = self._applied_gain, self._capture_gain
+        if before is None or before == self._capture_gain:
+            block = block * np.float32(self._capture_gain)
+        else:
+            block = block * np.linspace(before, self._capture_gain, BLOCK, dtype=np.float32)
+        return block.clip(-1, 1, out=block)
