@@ -45,6 +45,7 @@ class State(GameState, total=False):
 
     connected: bool
     deaf: bool
+    """Hears nobody, but may still speak."""
     muted: bool
     silenced: bool
     """Muted by an admin."""

@@ -30,7 +30,7 @@ class Refusal(NamedTuple):
 _DISABLED = Refusal("disabled", "voice is switched off on this server")
 _NOT_CONNECTED = Refusal("not_connected", "{speaker} is not connected to voice")
 _SILENCED = Refusal("silenced", "{speaker} is muted by an admin")
-_SELF_MUTED = Refusal("self_muted", "{speaker} has chosen to be muted or deafened")
+_SELF_MUTED = Refusal("self_muted", "{speaker} has chosen to be muted")
 _FORBIDDEN = Refusal("forbidden", "{speaker} has no permission for the {kind} target")
 _NO_TEAM = Refusal("no_team", "{speaker} has no team")
 _OFF_CHANNEL = Refusal("off_channel", "{speaker} is not on the radio channel {channel}")
@@ -57,7 +57,7 @@ def refusal(world: World, speaker: Member, target: Target) -> Refusal | None:
         return _NOT_CONNECTED
     if speaker.silenced:
         return _SILENCED
-    if speaker.muted or speaker.deaf:
+    if speaker.muted:
         return _SELF_MUTED
     if target.kind not in permissions(world, speaker):
         return _FORBIDDEN

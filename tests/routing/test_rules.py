@@ -92,6 +92,12 @@ def test_a_change_applies_in_mid_sentence_and_is_explained(change, words):
     assert words in wire.server.explain("a", "b")
 
 
+def test_a_player_who_hears_nobody_can_still_speak():
+    wire = line({"a": 0, "b": 5})
+    wire.wish("a", deaf=True)
+    assert (wire.hearers("a"), wire.hearers("b")) == ({"b"}, set())
+
+
 def test_a_name_is_only_text_in_an_explanation():
     wire = Wire()
     wire.join(1, name="{listener.data} {")

@@ -54,7 +54,7 @@ class Facts:
         kind = target.kind
         if speaker is listener or not self.enabled or not self.may(speaker, kind):
             return None
-        if not speaker.connected or speaker.silenced or speaker.muted or speaker.deaf:
+        if not speaker.connected or speaker.silenced or speaker.muted:
             return None
         if not listener.connected or listener.deaf or speaker.player in listener.ignored:
             return None
