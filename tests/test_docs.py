@@ -8,6 +8,7 @@ import textwrap
 
 import pytest
 
+from docs import make_settings
 from tests.support.system import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), *sorted((ROOT / "examples").rglob("*.md"))]
@@ -35,7 +36,7 @@ def test_excerpts_are_told_from_near_misses():
     assert not any(is_excerpt(block, source) for block in ("a = 1\nb = 2\n", "c = 3\n...\na = 1\n", "b = 22\n"))
 
 
-@pytest.mark.parametrize("block", python_blocks())
+@pytest.mark.parametrize("block", list(python_blocks()))
 def test_python_block(block, tmp_path):
     if any(is_excerpt(block, path.read_text(encoding="utf-8")) for path in (ROOT / "examples").rglob("*.py")):
         return
@@ -52,3 +53,7 @@ def test_links_lead_to_files(page):
     text = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!\w+:|#)([^)#\s]+)", text)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_settings_page_is_up_to_date():
+    assert make_settings.PAGE.read_text(encoding="utf-8") == make_settings.page(), "run python -m docs.make_settings"

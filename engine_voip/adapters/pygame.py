@@ -28,7 +28,7 @@ class TalkKey:
 
     def __init__(self, key: int | None = pygame.K_q, *, button: int | None = None) -> None:
         self._inputs = {("key", key), ("button", button)}
-        self._down: set[tuple[str, int]] = set()
+        self._down: set[tuple[str, int | None]] = set()
 
     @property
     def held(self) -> bool:

@@ -1,4 +1,4 @@
-"""Hide and seek among pillars: touch another player to pass on being "it". Datagrams start with G (game) or V (voice)."""
+"""Hide and seek: touch another player to pass on being "it". Datagrams start with G (game) or V (voice)."""
 
 import argparse
 import itertools

@@ -59,7 +59,11 @@ class Controls:
             check=lambda words: words.lower() in _RANGES or parse_target(words),
             complete=lambda: _TALK_WORDS,
         )
-        self._send.on_change(lambda sending: sending or self._record.release_all())
+        self._send.on_change(self._on_send)
+
+    def _on_send(self, sending: bool) -> None:
+        if not sending:
+            self._record.release_all()
 
     @property
     def voice(self) -> Voice | None:

@@ -119,7 +119,9 @@ class PlayerCommands:
             self._console.print("there are no groups")
 
     def _devices(self) -> None:
-        devices = self._voice.devices()
+        from engine_voip.audio.devices import list_devices  # Only here, so that a server never loads it.
+
+        devices = list_devices()
         for cvar, names in (("s_alInputDevice", devices.inputs), ("s_alDevice", devices.outputs)):
             for name in ("default", *names, "none"):
                 self._console.print(f"{'*' if name == self._console[cvar] else ' '} {cvar} {quote(printable(name))}")

@@ -9,7 +9,7 @@ def hook_dirs() -> list[str]:
 
 
 def native_libraries() -> list[tuple[str, str]]:
-    """Speex, Opus and OpenAL, each with its folder in the bundle. The rest of their wheels, partly GPL, stays behind."""
+    """Speex, Opus and OpenAL, each with its folder in the bundle. The rest of their wheels is partly GPL."""
     from engine_voip.audio import openal
     from engine_voip.codec.native import load_codec
 
