@@ -211,6 +211,7 @@ def _run(driver, due_s, first_measured, disturb):
             cpu_s = cpu_seconds(driver.pid)
         number, talker = divmod(index, talkers)
         datagram = driver.speak(talker, number)
+        driver.chores(clock())
         while (now := clock()) < start + offset_s:
             driver.chores(now)
             if disturb and cpu_s is not None:

@@ -104,13 +104,14 @@ def read_packet(data: bytes, start: int) -> tuple[Packet, int]:
     codec, last, count, redundant = _read_shape(shape)
     start += _HEADER.size
     end = start + count
-    frames = []
+    frames: tuple[bytes, ...] = ()
     for length in data[start:end]:
-        frames.append(data[end : end + length])
+        frames += (data[end : end + length],)
         end += length
     if end > len(data):
         raise BadPacket("truncated")
-    return Packet(codec, generation, sequence, tuple(frames), redundant, last), end
+    # This skips a named tuple's constructor, which would be a third of the time.
+    return tuple.__new__(Packet, (codec, generation, sequence, frames, redundant, last)), end
 
 
 def write_aim(target: Target, loudness: Range) -> bytes:

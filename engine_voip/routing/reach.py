@@ -101,7 +101,7 @@ def find_routes(world: World, voices: Sequence[Voice]) -> list[Route]:
     pairs = Pairs(world, np.concatenate([voice, near.voice]), np.concatenate([listener, near.listener]), *columns)
 
     rows = rules.passing(pairs, rules.ALWAYS).nonzero()[0]
-    rows = rows[pairs.voice[rows].argsort(kind="stable")]
+    rows = rows[(pairs.voice * size + pairs.listener)[rows].argsort()]
     pairs = Pairs(world, pairs.voice[rows], pairs.listener[rows], *columns)
     placed = placed[rows] & pairs.has_depth
     at_speaker, range_m = table.effect[pairs.speaker], pairs.range_m

@@ -1,8 +1,8 @@
 """Gathers each listener's records into as few messages as time allows, since a datagram costs more than its content."""
 
 import math
+import operator
 from collections import deque
-from collections.abc import Iterable
 
 from engine_voip.base.players import PlayerId
 from engine_voip.protocol import MAX_MESSAGE
@@ -10,7 +10,7 @@ from engine_voip.server.seat import Seat
 
 
 class Outbox:
-    """A listener's message goes once it has a packet of each voice that they hear, or has waited out the window."""
+    """One voice goes at once. Of two, the first waits for the second. More wait together, never past the window."""
 
     def __init__(self) -> None:
         self._ready: list[Seat] = []
@@ -22,20 +22,24 @@ class Outbox:
 
     def post(self, seat: Seat, record: bytes) -> None:
         """Queue a record that must not wait."""
-        seat.queue.append(record)
+        seat.queue += b"", record
         self._ready.append(seat)
 
-    def spread(self, plan: Iterable[tuple[Seat, bytes]], packet: bytes, now: float) -> None:
-        """Queue `packet` for each listener, behind their label."""
+    def spread(self, listeners: list[Seat], labels: list[bytes], record: bytes, now: float) -> None:
+        """Queue `record` for each listener, behind their label. This loop is the server's work for one delivery."""
         ready, opened = self._ready, []
-        for seat, label in plan:
+        for seat, label in zip(listeners, labels):  # noqa: B905 (a keyword makes the call much slower)
             queue = seat.queue
-            queue.append(label + packet)
-            if len(queue) >= seat.voices:
+            if queue:
+                if seat.voices <= 2:
+                    ready.append(seat)
+            elif seat.voices < 2:
                 ready.append(seat)
-            elif len(queue) == 1:
+            else:
                 seat.opened_at = now
                 opened.append(seat)
+            queue.append(label)
+            queue.append(record)
         if opened:
             self._waiting.append((now, opened))
 
@@ -58,9 +62,9 @@ class Outbox:
         return messages
 
 
-def _split(records: list[bytes]) -> list[bytes]:
+def _split(queue: list[bytes]) -> list[bytes]:
     messages = [b""]
-    for record in records:
+    for record in map(operator.add, queue[::2], queue[1::2]):
         if len(messages[-1]) + len(record) > MAX_MESSAGE:
             messages.append(record)
         else:

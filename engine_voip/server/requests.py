@@ -25,8 +25,8 @@ class Requests:
         # A segment that is not taken is not confirmed either, so the client sends it again and nothing is lost.
         if session.requests:
             raise BadPacket("request_rate")
-        self._sessions.wake(seat)
         session.requests += session.stream.receive(segment, now)
+        self._sessions.wake(seat, session.stream.due)
         self.serve(seat, now)
 
     def serve(self, seat: Seat, now: float) -> None:

@@ -7,7 +7,6 @@ import secrets
 from collections.abc import Iterable, Iterator
 
 from engine_voip.base.errors import BadPacket
-from engine_voip.net.reliable import BacklogFull
 from engine_voip.protocol import VERSION, control, signals
 from engine_voip.routing import rules
 from engine_voip.routing.router import Router
@@ -87,10 +86,7 @@ class Sessions:
 
     def tell(self, seat: Seat, message: control.ServerControl) -> None:
         if seat.session:
-            try:
-                seat.session.stream.send(signals.encode(message))
-            except BacklogFull:
-                seat.session.heard_at = -math.inf  # It has stopped listening, so let it time out.
+            seat.session.send(message)
             self.wake(seat)
 
     def refuse(self, seat: Seat, code: str, message: str, now: float) -> None:
@@ -120,7 +116,7 @@ class Sessions:
             return
         if seat.yaw != session.told_yaw or now >= session.told_yaw_at + FACING_INTERVAL_S:
             session.told_yaw, session.told_yaw_at = seat.yaw, now
-            self.signal(seat, signals.Facing(session.id, seat.yaw))
+            self._outbox.spread([seat], [b""], signals.write_signal(signals.Facing(session.id, seat.yaw)), now)
 
     def mingle(self, seat: Seat) -> None:
         """Introduce a player and their company to each other."""
@@ -167,7 +163,7 @@ class Sessions:
         if session.joined or session.left:
             if urgent or now >= session.roster_at + ROSTER_INTERVAL_S:
                 joined = (control.Introduction(s.handle, s.player, s.member.name, s.number) for s in session.joined)
-                self.tell(seat, control.Roster(tuple(joined), tuple(session.left)))
+                session.send(control.Roster(tuple(joined), tuple(session.left)))
                 session.joined, session.left, session.roster_at = [], [], now
             else:
                 self.wake(seat, session.roster_at + ROSTER_INTERVAL_S)
@@ -176,7 +172,7 @@ class Sessions:
             standing = self.standing(seat)
             if standing != session.standing:
                 session.standing = standing
-                self.tell(seat, control.Status(standing))
+                session.send(control.Status(standing))
         while segment := session.stream.outgoing(now, signals.MAX_SEGMENT):
             self.signal(seat, signals.Control(session.id, segment))
         self.wake(seat, min(session.stream.due, session.heard_at + signals.TIMEOUT_S))

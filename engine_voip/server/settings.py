@@ -19,7 +19,10 @@ class ServerSettings(RoutingSettings):
         150, "Voice packets a second from one player.", within=(10, 10_000), cvar="sv_voipMaxPackets"
     )
     max_bytes_per_s: int = setting(
-        32_000, "Bytes a second from one player.", within=(2_000, 10_000_000), cvar="sv_voipMaxBytes"
+        32_000,
+        "Bytes of voice a second from one player, and as many of all else.",
+        within=(2_000, 10_000_000),
+        cvar="sv_voipMaxBytes",
     )
     max_requests_per_s: int = setting(
         20,

@@ -14,12 +14,14 @@ from engine_voip.codec.framing import carries_previous, frame_ms
 from engine_voip.codec.packet import Packet
 from engine_voip.protocol import MAX_MESSAGE, signals
 from engine_voip.protocol.voice import LABEL_BYTES, read_aim, read_packet, write_labels, write_packet
-from engine_voip.routing.reach import NOBODY, Reach, Route
+from engine_voip.routing.reach import Reach, Route
 from engine_voip.routing.router import HOLD_S, Router
 from engine_voip.server.events import Happening, Journal
 from engine_voip.server.outbox import Outbox
 from engine_voip.server.seat import Seat, Spurt
 from engine_voip.server.sessions import Sessions
+
+Objects = NDArray[np.object_]
 
 MAX_PLAYERS = 20_000
 MAX_PACKET_MS = 480
@@ -30,6 +32,8 @@ REPAIR_S = 10.0
 """A listener gets repeated frames for this long after they last reported loss."""
 REPORT_LIFE_S = 0.6
 
+_MAX_PACKET_BYTES = MAX_MESSAGE - LABEL_BYTES
+
 
 class Speech:
     def __init__(self, router: Router, sessions: Sessions, outbox: Outbox, journal: Journal) -> None:
@@ -37,33 +41,24 @@ class Speech:
         self.by_tag: dict[bytes, PlayerId] = {}
         self.handles = np.zeros(MAX_PLAYERS, np.uint16)
         """By the router's slot."""
-        self._labels: weakref.WeakKeyDictionary[Reach, NDArray[np.object_]] = weakref.WeakKeyDictionary()
+        self._resolved: weakref.WeakKeyDictionary[Reach, tuple[Objects, Objects]] = weakref.WeakKeyDictionary()
 
     def receive(self, seat: Seat, data: bytes, now: float) -> None:
         """Take one voice record, or raise `BadPacket`."""
-        limits, spurt = seat.limits, seat.spurt
         if not seat.member.connected:
             raise BadPacket("not_connected")
-        if not limits.packets.take(now):
-            raise BadPacket("packet_rate")
-        if not limits.bytes.take(now, len(data)):
-            raise BadPacket("byte_rate")
+        spurt = seat.spurt
         same_aim = spurt is not None and data.startswith(spurt.aim)
         start = len(spurt.aim) if spurt and same_aim else read_aim(data)[1]
         packet, end = read_packet(data, start)
         if end != len(data):
             raise BadPacket("trailing_bytes")
-        if end - start > MAX_MESSAGE - LABEL_BYTES:
+        if end - start > _MAX_PACKET_BYTES:
             raise BadPacket("oversized")
         codec, generation, sequence, frames, redundant, last = packet
-        if frames:
-            each_ms = frame_ms(codec, frames[0])
-            if len(frames) > 1 and any(frame_ms(codec, frame) != each_ms for frame in frames[1:]):
-                raise BadPacket("mixed_frames")
-            if each_ms * len(frames) > MAX_PACKET_MS:
-                raise BadPacket("too_long")
-            if not limits.speech_ms.take(now, each_ms * (len(frames) - redundant)):
-                raise BadPacket("speech_rate")
+        count = len(frames)
+        each_ms = frame_ms(codec, frames[0]) if count == 1 else _frame_ms_of(packet)
+        seat.limits.check_voice(now, end, each_ms * (count - redundant))
 
         if spurt is None or not same_aim or generation != spurt.generation:
             spurt = self._begin(seat, data[:start], packet, now)
@@ -74,20 +69,22 @@ class Speech:
         route = self._router.route(seat.member, spurt.target, spurt.loudness, now)
         if route is not spurt.route:
             self._plan(seat, spurt, route, max(sequence + redundant, spurt.next_sequence), now)
-        fresh = sequence + len(frames) > spurt.next_sequence
+        fresh = sequence + count > spurt.next_sequence
         if fresh:
-            spurt.next_sequence = sequence + len(frames)
+            spurt.next_sequence = sequence + count
 
         if route.refusal:
             target = spurt.target
             words = route.refusal.words.format(speaker=seat.member, kind=target.kind, channel=repr(target.channel))
             self._sessions.refuse(seat, route.refusal.code, f"Nobody hears you: {words}.", now)
             self._journal.dropped[route.refusal.code] += 1
-        elif redundant or sequence <= spurt.latest_since:
+        elif redundant or (
+            sequence <= spurt.latest_since and not _fits_newcomers(packet, spurt.latest_since - sequence)
+        ):
             self._tailor(seat, spurt, packet._replace(sequence=sequence), now)
         else:
-            self._outbox.spread(spurt.plan, data[start:], now)
-            self._journal.packets_delivered += len(spurt.plan)
+            self._outbox.spread(spurt.listeners, spurt.labels, data[start:], now)
+            self._journal.packets_delivered += len(spurt.listeners)
         if last or (spurt.ended and not fresh):
             spurt.ended = True
             self.finish(seat)
@@ -154,14 +151,16 @@ class Speech:
             for listener in spurt.since:
                 self._sessions.face(listener, spurt.heard_at)
         else:
-            spurt.route, spurt.plan = NOBODY, []  # Or each silent player would hold on to a whole batch of routes.
+            spurt.drop_route()  # Or each silent player would hold on to a whole batch of routes.
             self._journal.note(Happening.STOPPED_TALKING, seat.player)
 
     def _plan(self, seat: Seat, spurt: Spurt, route: Route, first_new: int, now: float) -> None:
-        listeners = list(map(self._sessions.seats.__getitem__, route.listeners.tolist()))
-        spurt.route = route
-        spurt.plan = list(zip(listeners, self._labels_of(route.reach)[route.rows].tolist(), strict=True))
-        since = spurt.since
+        seats, labels = self._resolve(route.reach)
+        listeners, since = seats[route.rows].tolist(), spurt.since
+        spurt.route, spurt.labels = route, labels[route.rows].tolist()
+        if listeners and listeners == spurt.listeners:
+            return
+        spurt.listeners = listeners
         for listener in since.keys() ^ listeners:
             if listener in since:
                 del since[listener]
@@ -174,25 +173,40 @@ class Speech:
                 if listener.session and seat in listener.session.joined:
                     self._sessions.flush(listener, now, urgent=True)
 
-    def _labels_of(self, reach: Reach) -> NDArray[np.object_]:
-        labels = self._labels.get(reach)
-        if labels is None:
+    def _resolve(self, reach: Reach) -> tuple[Objects, Objects]:
+        """The seat and the label for each row, made for all the voices that share `reach` at once."""
+        resolved = self._resolved.get(reach)
+        if resolved is None:
             handles = self.handles[reach.speakers]
-            rows = write_labels(handles, reach.paths, reach.effects, reach.placed, reach.offsets, reach.ranges_m)
-            labels = self._labels[reach] = np.array(rows, object)
-        return labels
+            labels = write_labels(handles, reach.paths, reach.effects, reach.placed, reach.offsets, reach.ranges_m)
+            seats = map(self._sessions.seats.__getitem__, reach.listeners.tolist())
+            resolved = self._resolved[reach] = np.fromiter(seats, object), np.fromiter(labels, object)
+        return resolved
 
     def _tailor(self, speaker: Seat, spurt: Spurt, packet: Packet, now: float) -> None:
         """Deliver a packet of which some listeners may not have, or do not need, the first frames."""
-        wants: defaultdict[tuple[int, bool], list[tuple[Seat, bytes]]] = defaultdict(list)
-        for delivery in spurt.plan:
-            listener = delivery[0]
+        wants: defaultdict[tuple[int, bool], dict[Seat, bytes]] = defaultdict(dict)
+        for listener, label in zip(spurt.listeners, spurt.labels, strict=True):
             repair = now < listener.lossy_until and listener.congested <= speaker.backing_off
-            wants[max(spurt.since[listener] - packet.sequence, -1), repair].append(delivery)
-        for (first, repair), plan in wants.items():
+            wants[max(spurt.since[listener] - packet.sequence, -1), repair][listener] = label
+        for (first, repair), labels in wants.items():
             if part := _cut(packet, first, repair):
-                self._outbox.spread(plan, write_packet(part), now)
-                self._journal.packets_delivered += len(plan)
+                self._outbox.spread(list(labels), list(labels.values()), write_packet(part), now)
+                self._journal.packets_delivered += len(labels)
+
+
+def _frame_ms_of(packet: Packet) -> int:
+    """The length of each frame, or 0 if there is none. Raises `BadPacket` unless they are well formed and alike."""
+    each_ms, *others = {frame_ms(packet.codec, frame) for frame in packet.frames} or {0}
+    if others:
+        raise BadPacket("mixed_frames")
+    if each_ms * len(packet.frames) > MAX_PACKET_MS:
+        raise BadPacket("too_long")
+    return each_ms
+
+
+def _fits_newcomers(packet: Packet, first: int) -> bool:
+    return first == 0 and _cut(packet, first, repair=True) is packet
 
 
 def _cut(packet: Packet, first: int, repair: bool) -> Packet | None:
@@ -203,6 +217,8 @@ def _cut(packet: Packet, first: int, repair: bool) -> Packet | None:
     if first >= 0 and carries_previous(packet.codec, frames[first]):
         first += 1  # Its error correction is a copy of the frame before, which was not for this listener.
     skip = max(first, 0 if repair else packet.redundant)
+    if not skip:
+        return packet
     if skip == len(frames) and not packet.last:
         return None
     redundant = max(0, packet.redundant - skip)

@@ -384,7 +384,7 @@ class VoiceServer:
         self._sessions.restate(self._sessions.seats[slot] for c in channels for slot in self._router.tuned_to[c])
 
     def _look_after(self, seat: Seat, now: float) -> None:
-        if seat.session and now >= seat.session.heard_at + signals.TIMEOUT_S:
+        if seat.session and (seat.session.overrun or now >= seat.session.heard_at + signals.TIMEOUT_S):
             self._sessions.close(seat, "timeout", now)
         if seat.member.silenced:
             self._review_mute(seat, now)
@@ -393,10 +393,7 @@ class VoiceServer:
         self._sessions.flush(seat, now)
 
     def _on_signal(self, seat: Seat, data: bytes, now: float) -> None:
-        if not seat.limits.signals.take(now):
-            raise BadPacket("signal_rate")
-        if not seat.limits.bytes.take(now, len(data)):
-            raise BadPacket("byte_rate")
+        seat.limits.check_signal(now, len(data))
         signal, end = signals.read_signal(signals.FROM_CLIENT, data)
         if end != len(data):
             raise BadPacket("trailing_bytes")
