@@ -1,0 +1,1 @@
+"""A relay for unmodified Simple Voice Chat 2.6 clients."""
