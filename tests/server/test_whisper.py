@@ -39,20 +39,19 @@ def tap(world, player):
     return packets
 
 
-def loudest(packets, hz, frame_ms):
-    """The greatest amplitude at `hz` in any frame, or in what a frame's error correction says of the one before."""
-    spurts, level = {}, 0.0
+def levels(packets, hz, frame_ms):
+    """For each frame: the amplitude at `hz` in what its error correction says of the one before, and then in itself."""
+    spurts = {}
     for packet in packets:
         spurts.setdefault(packet.generation, {}).update(enumerate(packet.frames, packet.sequence))
     opus = packets[0].codec == Codec.OPUS
     for frames in spurts.values():
         decoder = OpusDecoder() if opus else SpeexDecoder()
         for _, frame in sorted(frames.items()):
-            blocks = [decoder.decode(frame).copy(), *([OpusDecoder().conceal(frame_ms, frame).copy()] if opus else ())]
-            for block in blocks:
+            hidden = [OpusDecoder().conceal(frame_ms, frame)] if opus else []
+            for block in (*hidden, decoder.decode(frame)):
                 window, turns = np.hanning(len(block)), hz * np.arange(len(block)) / (RATE if opus else 8000)
-                level = max(level, 2 * abs((block * window) @ np.exp(2j * np.pi * turns)) / window.sum())
-    return level
+                yield 2 * abs((block * window) @ np.exp(2j * np.pi * turns)) / window.sum()
 
 
 @pytest.mark.parametrize("profile", [{"packet_ms": 10}, {"packet_ms": 20}, {"profile": "classic"}], ids=str)
@@ -60,6 +59,7 @@ def loudest(packets, hz, frame_ms):
 def test_none_of_a_whisper_rides_in_the_public_speech_after_it(tmp_path, profile, how):
     """The microphone plays a public tone, a secret one and the public one again, and the talk key never goes up."""
     soundfile.write(tmp_path / "in.wav", np.r_[tone(PUBLIC_HZ, 4), tone(SECRET_HZ, 1), tone(PUBLIC_HZ, 3)], RATE)
+    frame_ms = profile.get("packet_ms", 20)
     world = World(allow="spatial direct", network={"loss": 0.15})
     plain = {"noise_suppression": False, "gain_control": False}
     speaker = world.join("ann", position=(0, 0), settings={"input_file": tmp_path / "in.wav", **plain, **profile})
@@ -75,15 +75,13 @@ def test_none_of_a_whisper_rides_in_the_public_speech_after_it(tmp_path, profile
         speaker.controls |= {"target": "1"} if how == "direct whisper" else {"range": "whisper"}
     world.run(1.1)
     if how == "another room":
-        # The server judges a packet when it arrives, so this waits for the one that holds the secret's end.
-        heard = len(private)
-        world.run_until(lambda: len(private) > heard and loudest(private[-1:], SECRET_HZ, 20) < LOUD / 100)
+        # Back in as soon as the secret has faded from the newest frame, while the repeats still hold it.
+        world.run_until(lambda: [*levels(private[-20:], SECRET_HZ, frame_ms)][-1] < LOUD / 3)
         world.server.update("bystander", room="")
     speaker.controls = {"talking": True}
     world.run(1)
 
-    frame_ms = profile.get("packet_ms", 20)
-    assert loudest(private, SECRET_HZ, frame_ms) > LOUD / 3
-    assert loudest(public, PUBLIC_HZ, frame_ms) > LOUD / 3
-    assert loudest(public, SECRET_HZ, frame_ms) < LOUD / 30
+    assert max(levels(private, SECRET_HZ, frame_ms)) > LOUD / 3
+    assert max(levels(public, PUBLIC_HZ, frame_ms)) > LOUD / 3
+    assert max(levels(public, SECRET_HZ, frame_ms)) < LOUD / 30
     assert any(packet.redundant for packet in public) or "profile" in profile
