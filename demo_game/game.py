@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cvars import Console, Flag
 from demo_game.client.session import Session
+from demo_game.log import Log
 from demo_game.maps import MAPS
 from demo_game.server.host import Host
 from engine_voip import net
@@ -19,8 +20,9 @@ _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 class Game:
     """Registers every cvar and command. A dedicated server has no `session`."""
 
-    def __init__(self, console: Console, *, dedicated: bool) -> None:
+    def __init__(self, console: Console, log: Log, *, dedicated: bool) -> None:
         self.console = console
+        self.log = log
         self.running = True
         self.each_frame: list[Callable[[float], object]] = []
         """Input, drawing and scripts. Each is called with the time, before the frame is played."""

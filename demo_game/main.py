@@ -19,6 +19,7 @@ import platformdirs
 from cvars import Console, Flag
 from demo_game.client.session import Session
 from demo_game.game import Game
+from demo_game.log import Log
 from demo_game.tour import Tour
 from engine_voip import VoipError
 from engine_voip.adapters.terminal import Terminal
@@ -27,25 +28,18 @@ from engine_voip.adapters.terminal import Terminal
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     if argv and not argv[0].startswith("+"):
-        show(__doc__)
+        print(__doc__)
         return 0 if argv[0] in ("-h", "--help") else 2
-    game = load(argv, Console(show))
+    game = load(argv)
     try:
         with Terminal() as terminal, contextlib.closing(game):
             game.each_frame.append(lambda now: _obey(game, terminal))
             return _play(game)
     except VoipError as error:
-        show(str(error))
+        game.console.print(error)
         return 1
     finally:
         game.console.save()
-
-
-def show(line: str) -> None:
-    """Print and flush. Neither a reader that has gone away nor a name that cannot be encoded stops the game."""
-    encoding = sys.stdout.encoding if sys.stdout else "ascii"
-    with contextlib.suppress(OSError):
-        print(line.encode(encoding, "replace").decode(encoding), flush=True)
 
 
 def _obey(game: Game, terminal: Terminal) -> None:
@@ -55,8 +49,10 @@ def _obey(game: Game, terminal: Terminal) -> None:
         game.quit()
 
 
-def load(argv: Sequence[str], console: Console) -> Game:
+def load(argv: Sequence[str]) -> Game:
     """A game with its defaults, the user's config and the command line's settings. Nothing has started yet."""
+    log = Log()
+    console = Console(log.print)
     # Which cvars exist depends on `dedicated`, so a silent console reads that first.
     preview = Console(lambda line: None)
     for each in (preview, console):
@@ -68,7 +64,7 @@ def load(argv: Sequence[str], console: Console) -> Game:
     home = str(platformdirs.user_config_path("demo_game", appauthor=False))
     console.cvar("fs_homepath", home, "The folder for settings and keys. For the command line.", at_start)
     console.cvar("r_headless", False, "Open no window. For the command line.", at_start)
-    game = Game(console, dedicated=dedicated)
+    game = Game(console, log, dedicated=dedicated)
     console.command_line(argv)
     console.load(Path(console["fs_homepath"]) / ("server.cfg" if dedicated else "config.cfg"))
     return game

@@ -79,13 +79,13 @@ ARENA = Map(
     red_spawn=(-7, -3),
     blue_spawn=(22, 3),
     walls=(
-        *_walls(Material.ROCK, (-44, 1, -34, 3), (-28, 1, -22, 3), (-24, 3, -22, 18)),
-        *_walls(Material.PADDING, (26, -7, 44, -6), (26, -10, 27, -7), (26, -18, 27, -14)),
+        *_walls(Material.ROCK, (-46, 1, -34, 3), (-28, 1, -22, 3), (-24, 3, -22, 20)),
+        *_walls(Material.PADDING, (26, -7, 46, -6), (26, -10, 27, -7), (26, -20, 27, -14)),
         *_walls(Material.CONCRETE, (7, -6, 8.4, 7), (-14, 9, -3, 10.4), (-33, -11, -26, -9.6), (-1, -14, 2, -11)),
         *_walls(Material.CONCRETE, (17, 11, 20, 14), (31, 7, 32.4, 13), (32.4, 7, 38, 8.4)),
     ),
-    cave=Box(-44, 2, -23, 18),
-    studio=Box(26.5, -18, 44, -6.5),
+    cave=Box(-46, 2, -23, 20),
+    studio=Box(26.5, -20, 46, -6.5),
 )
 OPEN = Map("open", Box(-100, -100, 100, 100), red_spawn=(-2, 0), blue_spawn=(2, 0))
 MAPS = {level.name: level for level in (ARENA, OPEN)}

@@ -4,7 +4,6 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from demo_game.geometry import Point
 from demo_game.maps import Team
 
 T = TypeVar("T")
@@ -52,7 +51,7 @@ class Moves(_Message, frozen=True):
 
 
 class Teleport(_Message, frozen=True):
-    position: Point
+    position: _Point
 
 
 class ChooseTeam(_Message, frozen=True):

@@ -55,6 +55,7 @@ class Session:
         console.command("acceptkey", self._accept_key, "Trust whichever key HOST[:PORT] shows next.")
         console.command("setviewpos", self._set_view, "Go to X Y, in metres, and face YAW. Needs sv_cheats.")
         console.command("viewpos", self._show_view, "Show where you are.")
+        console.command("netstat", self._show_link, "Show the round trip, and datagrams that were dropped.")
         console.command("team", self._choose_team, "Join red, blue or spectator.", complete=lambda: map(str, Team))
 
     @cached_property
@@ -105,9 +106,7 @@ class Session:
             self.voice.reset()
 
     def request(self, message: messages.ToServer) -> None:
-        if self.link is None:
-            raise ConsoleError("you are not in a game: use connect or map first")
-        self.link.request(message)
+        self._joined.request(message)
 
     def pump(self, now: float) -> None:
         """Call whenever the socket or `voice` is readable, so that speech never waits for a frame."""
@@ -181,6 +180,12 @@ class Session:
             )
 
     @property
+    def _joined(self) -> Link:
+        if self.link is None:
+            raise ConsoleError("you are not in a game: use connect or map first")
+        return self.link
+
+    @property
     def _home(self) -> pathlib.Path:
         return pathlib.Path(self._console["fs_homepath"])
 
@@ -208,6 +213,11 @@ class Session:
         if me is None:
             raise ConsoleError("you are not in a game")
         self._console.print(f"at {me.position[0]:.1f} {me.position[1]:.1f}, yaw {me.yaw:.0f}")
+
+    def _show_link(self) -> None:
+        client = self._joined.udp.net
+        dropped = ", ".join(f"{reason} {count}" for reason, count in sorted(client.dropped.items()))
+        self._console.print(f"round trip {(client.round_trip_s or 0) * 1000:.0f} ms, dropped: {dropped or 'nothing'}")
 
     def _choose_team(self, team: str) -> None:
         if team.lower() not in list(Team):

@@ -157,7 +157,7 @@ class GameServer:
             )
         else:
             peer.data.fighter.position = position
-            answer = f"moved to {position[0]:g} {position[1]:g}"
+            answer = f"moved to {round(position[0], 1):g} {round(position[1], 1):g}"
         peer.send_reliable(encode(messages.Print(answer)))
 
     def _announce(self, text: str) -> None:

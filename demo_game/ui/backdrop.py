@@ -70,29 +70,25 @@ def backdrop(level: Map, camera: Camera) -> pygame.Surface:
         paint.circle(surface, camera.pixel(level.spawn(team)), 3 * camera.scale, paint.TEAMS[team], alpha=16)
         paint.circle(surface, camera.pixel(level.spawn(team)), 3 * camera.scale, paint.TEAMS[team], 1, 70)
     if level.cave:
-        _zone(surface, camera, level.cave, floor, _CAVE_FLOOR, _ROCK, "CAVE")
+        _zone(surface, camera.rect(level.cave).clip(floor), _CAVE_FLOOR, _ROCK, "CAVE")
     if level.studio:
-        _zone(surface, camera, level.studio, floor, _STUDIO_FLOOR, _PADDING, "SOUNDPROOF ROOM")
+        _zone(surface, camera.rect(level.studio).clip(floor), _STUDIO_FLOOR, _PADDING, "SOUNDPROOF ROOM")
     for wall in level.walls:
-        pygame.draw.rect(surface, _SHADOW, camera.rect(wall.box).move(4, 6), border_radius=4)
+        if wall.material is not Material.ROCK:
+            pygame.draw.rect(surface, _SHADOW, camera.rect(wall.box).move(4, 6), border_radius=4)
     for wall in level.walls:
         _wall(surface, camera, wall)
     return surface
 
 
-def _zone(
-    surface: pygame.Surface, camera: Camera, box: Box, floor: pygame.Rect, ground: Colour, ink: Colour, title: str
-) -> None:
-    rect = camera.rect(box)
-    surface.fill(ground, rect.clip(floor))
+def _zone(surface: pygame.Surface, rect: pygame.Rect, ground: Colour, ink: Colour, title: str) -> None:
+    surface.fill(ground, rect)
     scatter = random.Random(title)
     for _ in range(60):
         at = scatter.uniform(rect.left, rect.right), scatter.uniform(rect.top, rect.bottom)
-        paint.circle(surface, at, scatter.uniform(0.1, 0.3) * camera.scale, ink, alpha=40)
+        paint.circle(surface, at, scatter.uniform(1, 4), ink, alpha=40)
     pygame.draw.rect(surface, paint.blend(ground, ink, 0.5), rect, width=1)
-    paint.text(
-        surface, title, (rect.centerx, rect.top + 1.6 * camera.scale), 22, paint.blend(ink, paint.TEXT, 0.3), "center"
-    )
+    paint.text(surface, title, (rect.centerx, rect.top + 24), 22, paint.blend(ink, paint.TEXT, 0.3), "center")
 
 
 def _wall(surface: pygame.Surface, camera: Camera, wall: Wall) -> None:

@@ -7,9 +7,10 @@ from functools import cache
 import pygame
 
 from cvars import Console
+from demo_game.log import Log
 from demo_game.ui import paint
 
-MAX_LINES = 1000
+MAX_HISTORY = 100
 MAX_TYPED = 1000
 _NOTICE_S = 6.0
 _NOTICES = 3
@@ -24,18 +25,15 @@ def _fixed_font() -> pygame.font.Font:
 
 
 class Dropdown:
-    def __init__(self, console: Console) -> None:
+    def __init__(self, console: Console, log: Log) -> None:
         self.open = False
         self._console = console
-        self._lines: deque[tuple[float, str]] = deque(maxlen=MAX_LINES)
-        self._history: deque[str] = deque(maxlen=MAX_LINES)
+        self._log = log
+        self._history: deque[str] = deque(maxlen=MAX_HISTORY)
         self._recalled = 0
         self._scroll = 0
         self._typed = ""
         self._toggled_at = 0.0
-
-    def add(self, line: str) -> None:
-        self._lines.append((time.monotonic(), line[:MAX_TYPED]))
 
     def toggle(self) -> None:
         self.open, self._toggled_at = not self.open, time.monotonic()
@@ -50,15 +48,16 @@ class Dropdown:
         elif event.type == pygame.KEYDOWN:
             self._press(event.key)
 
-    def draw(self, surface: pygame.Surface, notices_at: tuple[int, int], now: float) -> None:
+    def draw(self, surface: pygame.Surface, notices_top: int, now: float) -> None:
         slid = min(1.0, max(0.0, now - self._toggled_at) / _SLIDE_S)
         bottom = round(surface.get_height() * 0.55 * (slid if self.open else 1 - slid))
         if bottom:
             self._draw_open(surface, bottom, now)
             return
-        recent = [line for at, line in list(self._lines)[-_NOTICES:] if now < at + _NOTICE_S]
-        for row, line in enumerate(part for said in recent for part in paint.wrap(said, 17, surface.get_width() - 60)):
-            box = pygame.Rect(notices_at[0], notices_at[1] + 19 * row, paint.font(17).size(line)[0] + 12, 18)
+        recent = [line for at, line in list(self._log.lines)[-_NOTICES:] if now < at + _NOTICE_S]
+        for row, line in enumerate(part for said in recent for part in paint.wrap(said, 17, surface.get_width() // 2)):
+            box = pygame.Rect(0, notices_top + 19 * row, paint.text_width(line, 17) + 12, 18)
+            box.centerx = surface.get_width() // 2
             pygame.draw.rect(surface, paint.NIGHT, box, border_radius=4)
             paint.text(surface, line, (box.left + 6, box.centery), 17)
 
@@ -67,7 +66,7 @@ class Dropdown:
         surface.fill(paint.NIGHT, (0, 0, width, bottom))
         surface.fill(paint.GOOD, (0, bottom, width, 2))
         columns = max(1, (width - 24) // font.size("m")[0])
-        rows = [line[at : at + columns] for _, line in self._lines for at in range(0, len(line) or 1, columns)]
+        rows = [line[at : at + columns] for _, line in self._log.lines for at in range(0, len(line) or 1, columns)]
         self._scroll = max(0, min(self._scroll, len(rows) - 1))
         prompt = f"] {self._typed}{'_' if now % 1 < 0.6 else ' '}"[-columns:]
         shown = [prompt, *rows[: len(rows) - self._scroll][: -bottom // _LINE_HEIGHT - 1 : -1]]
@@ -79,7 +78,7 @@ class Dropdown:
     def _press(self, key: int) -> None:
         if key in (pygame.K_RETURN, pygame.K_KP_ENTER):
             line, self._typed, self._recalled, self._scroll = self._typed, "", 0, 0
-            self.add(f"] {line}")
+            self._log.add(f"] {line}")
             if line.strip():
                 self._history.append(line)
             self._console.execute(line)
@@ -88,7 +87,7 @@ class Dropdown:
         elif key == pygame.K_TAB:
             self._typed, matches = self._console.complete(self._typed)
             if len(matches) > 1:
-                self.add("  ".join(matches))
+                self._log.add("  ".join(matches))
         elif key in (pygame.K_UP, pygame.K_DOWN):
             self._recalled = max(0, min(self._recalled + (1 if key == pygame.K_UP else -1), len(self._history)))
             self._typed = self._history[-self._recalled] if self._recalled else ""

@@ -82,7 +82,7 @@ def draw_hints(surface: pygame.Surface, area: pygame.Rect, columns: dict[str, li
     for index, (title, column) in enumerate(columns.items()):
         left = area.left + index * min(220, area.width // len(columns) - 6)
         paint.text(surface, title, (left, area.top + 8), 16, paint.FAINT)
-        width = max(18, *(paint.font(15).size(hint.key)[0] + 10 for hint in column))
+        width = max(18, *(paint.text_width(hint.key, 15) + 10 for hint in column))
         for row, (key, words, lit) in enumerate(column):
             cap = pygame.Rect(left, area.top + 20 + row * _ROW_HEIGHT, width, _ROW_HEIGHT - 3)
             pygame.draw.rect(surface, lit or paint.RAISED, cap, border_radius=4)

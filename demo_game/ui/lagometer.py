@@ -13,7 +13,7 @@ from engine_voip import PlayerId, Speaker
 ROWS = 3
 _COLUMNS = 130
 _COLUMN_S = 0.04
-_FULL_HEIGHT_MS = 400
+_FULL_HEIGHT_MS = 500
 _ROW_HEIGHT = 38
 
 

@@ -29,14 +29,20 @@ def blend(first: Colour, second: Colour, share: float) -> Colour:
 
 
 @cache
-def font(size: int) -> pygame.font.Font:
-    """The font inside pygame, so that the layout is the same on every machine."""
-    return pygame.font.Font(None, size)
+def _font(size: int) -> pygame.font.Font:
+    """The font inside pygame, so that the layout is the same on every machine. Small sizes space letters badly."""
+    return pygame.font.Font(None, size * _OVERSAMPLE)
+
+
+def text_width(words: str, size: int) -> int:
+    return _font(size).size(words)[0] // _OVERSAMPLE
 
 
 @lru_cache(maxsize=1024)
 def _label(words: str, size: int, colour: Colour) -> pygame.Surface:
-    return font(size).render(words.replace("\0", ""), True, colour)
+    if not text_width(words, size):  # SDL refuses such text.
+        return pygame.Surface((0, 0))
+    return pygame.transform.smoothscale_by(_font(size).render(words, True, colour), 1 / _OVERSAMPLE)
 
 
 def text(
@@ -55,7 +61,7 @@ def wrap(words: str, size: int, width: int) -> list[str]:
     lines = [""]
     for word in words.split():
         longer = f"{lines[-1]} {word}".lstrip()
-        if lines[-1] and font(size).size(longer)[0] > width:
+        if lines[-1] and text_width(longer, size) > width:
             lines.append(word)
         else:
             lines[-1] = longer
@@ -65,7 +71,7 @@ def wrap(words: str, size: int, width: int) -> list[str]:
 @lru_cache(maxsize=256)
 def shorten(words: str, size: int, width: int) -> str:
     """`words`, cut with an ellipsis if they are wider than `width`."""
-    while len(words) > 1 and font(size).size(words)[0] > width:
+    while len(words) > 1 and text_width(words, size) > width:
         words = words[:-2] + "…"
     return words
 

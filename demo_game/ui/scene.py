@@ -97,7 +97,7 @@ def _figure(surface: pygame.Surface, camera: Camera, figure: Figure, is_me: bool
 
 def _bubble(surface: pygame.Surface, at: Pixel, scale: float, words: str, colour: Colour) -> None:
     lines = paint.wrap(words, 18, _BUBBLE_WIDTH)
-    rect = pygame.Rect(0, 0, max(paint.font(18).size(line)[0] for line in lines) + 20, 15 * len(lines) + 13)
+    rect = pygame.Rect(0, 0, max(paint.text_width(line, 18) for line in lines) + 20, 15 * len(lines) + 13)
     rect.midbottom = round(at[0]), round(at[1] - 2 * scale)
     if rect.top < 0:
         rect.top = round(at[1] + 2.6 * scale)

@@ -1,6 +1,7 @@
 """The window: its layout, its input, and the commands that only make sense with one."""
 
 import itertools
+import os
 from pathlib import Path
 from typing import Self
 
@@ -22,8 +23,8 @@ from demo_game.ui.top_bar import draw_top_bar
 from engine_voip.adapters.pygame import SCREEN_UP, Hud, feed_keys
 
 SIZE = (1280, 720)
-_SMALLEST = (1200, 480)
 _TOP, _BOTTOM, _HUD_WIDTH, _LAGOMETER_WIDTH = 38, 152, 262, 272
+_VIEW = pygame.Rect(0, _TOP, SIZE[0], SIZE[1] - _TOP - _BOTTOM)
 _NO_SCREEN_DRIVERS = ("dummy", "offscreen")
 
 
@@ -35,8 +36,7 @@ class Window:
     def __init__(self, game: Game, session: Session) -> None:
         console = game.console
         self._game, self._console, self._session = game, console, session
-        self._hud, self._lagometer, self._dropdown = Hud(), Lagometer(), Dropdown(console)
-        self._terminal, console.output = console.output, self._print
+        self._hud, self._lagometer, self._dropdown = Hud(), Lagometer(), Dropdown(console, game.log)
         self._scoreboard, self._browser = tables.scoreboard(), tables.browser()
         self._browsing = False
         self._after_console_key = False
@@ -58,7 +58,8 @@ class Window:
             pygame.display.init()
             if pygame.display.get_driver() in _NO_SCREEN_DRIVERS:
                 raise pygame.error("there is no display to open a window on")
-            pygame.display.set_mode(SIZE, pygame.RESIZABLE)
+            os.environ.setdefault("SDL_RENDER_SCALE_QUALITY", "linear")
+            pygame.display.set_mode(SIZE, pygame.RESIZABLE | pygame.SCALED)
         except pygame.error as error:
             pygame.display.quit()
             raise NoScreen(error) from error
@@ -72,26 +73,15 @@ class Window:
     def frame(self, now: float) -> None:
         for event in pygame.event.get():
             self._handle(event)
-        surface, session = pygame.display.get_surface(), self._session
-        canvas = surface
-        if surface.get_width() < _SMALLEST[0] or surface.get_height() < _SMALLEST[1]:
-            canvas = pygame.Surface(tuple(map(max, surface.get_size(), _SMALLEST)))
-        width, height = canvas.get_size()
-        view = pygame.Rect(0, _TOP, width, height - _TOP - _BOTTOM)
+        session, view = self._session, _VIEW
         me = session.world.me
         camera = Camera.following(me.position if me else (0, 0), session.world.map, view.size)
         if me and self._pointer and not self._table:
             session.yaw = bearing(me.position, camera.point((self._pointer[0], self._pointer[1] - view.top)))
         session.ear_yaw = SCREEN_UP if self._screen_ears.value else None
         self._lagometer.sample(session.voice.speakers, now)
-        self._draw(canvas, view, camera, now)
-        if canvas is not surface:
-            surface.blit(canvas, (0, 0))
+        self._draw(pygame.display.get_surface(), view, camera, now)
         pygame.display.flip()
-
-    def _print(self, line: str) -> None:
-        self._terminal(line)
-        self._dropdown.add(line)
 
     def _draw(self, surface: pygame.Surface, view: pygame.Rect, camera: Camera, now: float) -> None:
         console, session = self._console, self._session
@@ -120,7 +110,7 @@ class Window:
             advice = f"Press {key_for(console, 'togglebrowser')} for servers, or type `map arena` in the console."
             for row, line in enumerate([*paint.wrap(session.problem, 22, view.width - 300), advice]):
                 paint.text(surface, line, (view.centerx, view.centery - 40 + 24 * row), 22, anchor="center")
-        self._dropdown.draw(surface, (view.left + 12, view.top + 8), now)
+        self._dropdown.draw(surface, view.top + 8, now)
 
     @property
     def _table(self) -> tables.Table | None:
