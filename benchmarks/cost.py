@@ -81,11 +81,15 @@ def drain(link: socket.socket) -> list[bytes]:
 
 @contextmanager
 def running(target: Callable[..., object], *arguments: object) -> Iterator[None]:
+    """Run a server on the last core."""
     process = multiprocessing.get_context("fork").Process(target=target, args=arguments, daemon=True)
     process.start()
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(process.pid, {max(cores)})
     try:
         yield
     finally:
+        os.sched_setaffinity(0, cores)
         process.kill()
         process.join()
 
@@ -96,6 +100,8 @@ class Game:
     def __init__(self, voice: Voice, link: socket.socket | None) -> None:
         self.voice = voice
         self._link = link
+        # The server would be on another machine, and must not interrupt a frame. The audio process goes anywhere.
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
     def play(self, seconds: float) -> tuple[list[float], int]:
         """Return each frame's cost in ms, and the fewest speakers that were heard."""

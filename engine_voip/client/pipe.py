@@ -4,6 +4,8 @@ import pickle
 import socket
 from typing import Any
 
+from engine_voip.client.flat import flatten, restore
+
 _LENGTH_BYTES = 4
 _CHUNK = 1 << 16
 
@@ -25,7 +27,7 @@ class Pipe:
     def send(self, items: list[Any]) -> None:
         """Queue `items`, and write as much as the socket takes."""
         if items:
-            data = pickle.dumps(items, pickle.HIGHEST_PROTOCOL)
+            data = pickle.dumps(list(map(flatten, items)), pickle.HIGHEST_PROTOCOL)
             self._unsent += len(data).to_bytes(_LENGTH_BYTES)
             self._unsent += data
         try:
@@ -51,6 +53,6 @@ class Pipe:
             self.closed = True
         items = []
         while len(unread) >= (end := _LENGTH_BYTES + int.from_bytes(unread[:_LENGTH_BYTES])):
-            items += pickle.loads(unread[_LENGTH_BYTES:end])
+            items += map(restore, pickle.loads(unread[_LENGTH_BYTES:end]))
             del unread[:end]
         return items

@@ -38,6 +38,7 @@ _GAIN = Setting(1.0, "", 0, MAX_VOLUME)
 _SHARE = Setting(0.0, "", 0, 1)
 _GROUP_KIND = Setting("normal", "", choices=tuple(map(str, GroupKind)))
 _RANGE = VoiceSettings.declared()["range"]
+_RANGES = {str(loudness): loudness for loudness in Range}
 
 
 class Voice:
@@ -102,9 +103,11 @@ class Voice:
 
     def receive(self, message: bytes) -> None:
         """Take a message from the `VoiceServer`. A bad one is dropped and counted in `status.dropped`."""
-        if not isinstance(message, bytes | bytearray | memoryview):
-            raise InputError(f"a voice message is bytes, not {type(message).__name__}")
-        self._mirror.queue(bytes(message))
+        if type(message) is not bytes:
+            if not isinstance(message, bytes | bytearray | memoryview):
+                raise InputError(f"a voice message is bytes, not {type(message).__name__}")
+            message = bytes(message)
+        self._mirror.queue(message)
 
     def update(
         self,
@@ -138,13 +141,13 @@ class Voice:
             now,
             bool(talking),
             aimed,
-            Range(settings.range if range is None else _RANGE.accept("range", range)),
+            _RANGES[settings.range if range is None else _RANGE.accept("range", range)],
             before.yaw if yaw is None else _angle("yaw", yaw),
             _angle("pitch", pitch),
-            {player: _SHARE.accept("muffle", float(share)) for player, share in muffle.items()} if muffle else {},
+            _muffle(muffle) if muffle else {},
             None if position is None else check_position(position),
-            check_name(room, "room"),
-            check_name(character, "character id"),
+            room if room is before.room else check_name(room, "room"),
+            character if character is before.character else check_name(character, "character id"),
         )
         if frame[1:] != before[1:] or now - before.at >= _RENEW_S:
             self._frame = frame
@@ -345,6 +348,11 @@ def _angle(name: str, degrees: float) -> float:
     except TypeError:
         pass
     raise InputError(f"{name} must be a finite number of degrees, not {degrees!r}")
+
+
+def _muffle(shares: Mapping[PlayerId, float]) -> dict[PlayerId, float]:
+    # Only a share that is out of range pays for the full check, which raises.
+    return {who: float(share if 0 <= share <= 1 else _SHARE.accept("muffle", share)) for who, share in shares.items()}
 
 
 def _load(sound: Any, rate: int) -> tuple[Block, int]:

@@ -13,8 +13,7 @@ from engine_voip.client.engine import Engine
 from engine_voip.client.pipe import Pipe
 from engine_voip.client.state import Audio
 
-_TALKING_WAIT_S = 0.003
-_HEARING_WAIT_S = 0.01
+_BUSY_WAIT_S = 0.005
 _IDLE_WAIT_S = 0.03
 _MAX_BACKLOG = 1 << 16
 
@@ -28,10 +27,13 @@ def serve(pipe: Pipe) -> None:
     try:
         # A process that the game forked may hold the pipe open after the game has gone.
         while not pipe.closed and os.getppid() == parent:
-            wait_s = _TALKING_WAIT_S if engine.talking else _HEARING_WAIT_S if engine.hearing else _IDLE_WAIT_S
-            sockets = [pipe.socket, *(engine.link.sockets() if engine.link else ())]
-            readable, _, _ = select.select(sockets, [pipe.socket] if pipe.backlog else [], [], wait_s)
-            reports = snapshot + engine.step(pipe.receive() if pipe.socket in readable else ())
+            sockets = list(engine.link.sockets()) if engine.link else []
+            if engine.talking or engine.hearing:
+                # A write that wakes this process hands it the writer's core, in the middle of the game's frame.
+                _wait(sockets, [], _BUSY_WAIT_S)
+            else:
+                _wait([pipe.socket, *sockets], [pipe.socket] if pipe.backlog else [], _IDLE_WAIT_S)
+            reports = snapshot + engine.step(pipe.receive())
             snapshot = []
             if pipe.backlog > _MAX_BACKLOG:
                 # The game has stalled. Keep its events and the newest state; the rest would be stale when it woke.
@@ -41,6 +43,13 @@ def serve(pipe: Pipe) -> None:
             pipe.send(reports)
     finally:
         pipe.send(engine.close())
+
+
+def _wait(readers: list[socket.socket], writers: list[socket.socket], seconds: float) -> None:
+    if readers:
+        select.select(readers, writers, [], seconds)
+    else:
+        time.sleep(seconds)  # Windows cannot select on nothing.
 
 
 def main() -> None:
