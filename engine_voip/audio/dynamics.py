@@ -12,16 +12,16 @@ RAMP: Block = np.linspace(1 / BLOCK, 1, BLOCK, dtype=np.float32)
 """Rises to 1 over a block."""
 
 
-def share_per_block(time_constant_s: float) -> float:
-    """How much of the way to its goal a value moves in each block."""
-    return 1 - math.exp(-BLOCK_S / time_constant_s)
+def share_after(seconds: float, time_constant_s: float) -> float:
+    """How much of the way to its goal a value moves in that time."""
+    return 1 - math.exp(-seconds / time_constant_s)
 
 
 class Fader:
     """A gain on stereo blocks that falls quickly and comes back slowly."""
 
-    _FALL = share_per_block(0.03)
-    _RISE = share_per_block(0.15)
+    _FALL = share_after(BLOCK_S, 0.03)
+    _RISE = share_after(BLOCK_S, 0.15)
 
     def __init__(self) -> None:
         self.gain = 1.0
@@ -43,7 +43,7 @@ class Limiter:
     It looks ahead only within the block at hand, so it adds no delay.
     """
 
-    _RELEASE = share_per_block(0.25)
+    _RELEASE = share_after(BLOCK_S, 0.25)
 
     def __init__(self) -> None:
         self._gain = 1.0
@@ -72,8 +72,7 @@ class Limiter:
 class Leveller:
     """Finds the gain that brings one voice into the usual range of speech. A voice already there is left alone."""
 
-    PERIOD_BLOCKS = 10
-
+    _PERIOD_READINGS = 3
     _USUAL_DB = (-27.0, -19.0)
     _MOST_DB = 12.0
     _NOISE_POWER = 10 ** (-48 / 10)
@@ -87,9 +86,19 @@ class Leveller:
         self._gain_db = 0.0
         self._power = 0.0
         self._periods = 0
+        self._readings: list[float] = []
 
-    def hear(self, power: float) -> None:
-        """Take the voice's mean power over the last `PERIOD_BLOCKS`."""
+    def hear(self, power: float) -> bool:
+        """Take a reading of the voice's power, about every 30 ms. Returns whether `gain` has changed."""
+        self._readings.append(power)
+        if len(self._readings) < self._PERIOD_READINGS:
+            return False
+        before = self.gain
+        self._learn(sum(self._readings) / self._PERIOD_READINGS)
+        self._readings.clear()
+        return self.gain != before
+
+    def _learn(self, power: float) -> None:
         if power < max(self._NOISE_POWER, self._power * self._PAUSE_SHARE):
             if power > self._NOISE_POWER:
                 self._power *= 0.98  # It may not be a pause: the player may have moved away from the microphone.

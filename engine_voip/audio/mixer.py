@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from engine_voip.audio import BLOCK, Block
-from engine_voip.audio.dynamics import RAMP, Fader, Leveller, Limiter, share_per_block
+from engine_voip.audio.dynamics import RAMP, Fader, Leveller, Limiter, share_after
 from engine_voip.audio.files import Pcm, check_samples, decode_pcm, to_mono, to_stereo
 from engine_voip.audio.sample_queue import SampleQueue
 from engine_voip.audio.stage import Stage, preload_hrtf
-from engine_voip.audio.voices import DEFAULT_CURVE, Voices
+from engine_voip.audio.voices import DEFAULT_CURVE, STEP_S, Voices
 from engine_voip.base.errors import InputError
 from engine_voip.base.players import Vector, check_position
 from engine_voip.base.targets import Path, Placement
@@ -26,7 +26,7 @@ SOUND_RANGE_M = 50.0
 _ROWS = 2 * MAX_VOICES  # Also for placed sounds, and for released voices while they die away.
 _SPEECH_POWER = 10 ** (-45 / 10)
 _DUCK_HOLD_BLOCKS = 30
-_TURN = share_per_block(0.025)
+_TURN = share_after(STEP_S, 0.025)
 
 
 @dataclass(slots=True)
@@ -59,7 +59,6 @@ class Mixer:
         self._voices: dict[int, _Voice] = {}
         self._queues: dict[int, SampleQueue] = {}
         self._sounds: list[_Sound] = []
-        self._energy = np.zeros(_ROWS, np.float32)
         self._game_sounding = False
         self._facing = self._facing_goal = (0.0, 0.0)
         self._game_fader = Fader()
@@ -171,7 +170,6 @@ class Mixer:
             if len(self._voices) >= MAX_VOICES:
                 raise InputError(f"the mixer holds {MAX_VOICES} voices at most: release one first")
             voice = self._voices[stream] = _Voice(self._free_row())
-            self._energy[voice.row] = 0
             self._rows.place(voice.row, Placement(), 0.0)
             self._apply_gain(voice)
         return self._voices[stream]
@@ -217,26 +215,25 @@ class Mixer:
         if rows.active:
             if (flat := rows.mix()) is not None:
                 output += flat[:, None]
-            self._measure()
+            if rows.stepped:
+                self._measure()
         if rows.spots or self._stage_busy:
             output += self._render_stage()
             self._stage_busy = self._stage.busy
 
     def _measure(self) -> None:
         """Follow the voices' power for ducking and levelling."""
-        rows = self._rows
-        if self._duck_gain < 1 and rows.loudness([voice.row for voice in self._voices.values()]) > _SPEECH_POWER:
+        (powers, gains), loudness = self._rows.powers(), 0.0
+        for voice in self._voices.values():
+            if voice.row < len(powers) and (power := powers[voice.row]):
+                loudness += power * gains[voice.row] ** 2
+                if voice.leveller.hear(power):
+                    self._apply_gain(voice)
+        if loudness > _SPEECH_POWER:
             self._duck_until = self._blocks + _DUCK_HOLD_BLOCKS
-        self._energy += rows.power
-        if self._blocks % Leveller.PERIOD_BLOCKS == 0:
-            powers = (self._energy / Leveller.PERIOD_BLOCKS).tolist()
-            self._energy.fill(0)
-            for voice in self._voices.values():
-                voice.leveller.hear(powers[voice.row])
-                self._apply_gain(voice)
 
     def _render_stage(self) -> Block:
-        if self._facing != self._facing_goal:
+        if self._rows.stepped and self._facing != self._facing_goal:
             (yaw, pitch), (goal_yaw, goal_pitch) = self._facing, self._facing_goal
             turn, tilt = (goal_yaw - yaw + 180) % 360 - 180, goal_pitch - pitch
             gliding = self._stage_busy and abs(turn) + abs(tilt) > 0.2

@@ -68,7 +68,7 @@ class Stage:
         self._stopping: set[int] = set()
         self._facing: tuple[float, float] | None = None
         self._reverb_blocks = 0
-        self._reverb_on = False
+        self._in_cave = self._reverb_on = False
         with al.using(context):
             al.alDistanceModel(al.AL_NONE)
             al.alListenerf(al.AL_GAIN, _HRTF_GAIN if headphones else _PANNING_GAIN)
@@ -86,12 +86,17 @@ class Stage:
         return bool(self._playing or self._stopping or self._reverb_on)
 
     def render(self, spots: dict[int, Spot], facing: tuple[float, float]) -> Block:
-        """One block of the rows in `spots`, for a listener with that yaw and pitch. The next call overwrites it."""
+        """One block of the rows in `spots`, for a listener with that yaw and pitch.
+
+        The next call overwrites it. Pass the same dictionary, unaltered, for as long as nothing moves.
+        """
         self._reverb_blocks -= 1
-        if any(spot[3] for spot in spots.values()):
+        if spots is not self._playing:
+            self._in_cave = any(spot[3] for spot in spots.values())
+        if self._in_cave:
             self._reverb_blocks = round(REVERB_TAIL_S * RATE / BLOCK)
         reverb = self._reverb_blocks > 0
-        if spots != self._playing or facing != self._facing or reverb != self._reverb_on or self._stopping:
+        if spots is not self._playing or facing != self._facing or reverb != self._reverb_on or self._stopping:
             with self._al.using(self._context):
                 self._switch_reverb(reverb)
                 self._turn(*facing)

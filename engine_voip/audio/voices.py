@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from engine_voip.audio import BLOCK, Block
-from engine_voip.audio.dynamics import RAMP, share_per_block
+from engine_voip.audio import BLOCK, BLOCK_S, Block
+from engine_voip.audio.dynamics import share_after
 from engine_voip.audio.filters import radio, wall
 from engine_voip.audio.stage import Spot
 from engine_voip.base.targets import Effect, Path, Placement
@@ -15,10 +15,14 @@ from engine_voip.base.targets import Effect, Path, Placement
 DEFAULT_CURVE = (1.0, 1.0, 1.0, 2 / 3, 1 / 3, 0.0)
 """Gain at even steps from no distance to the range: full to 40% of it, then falling to nothing."""
 
+STEP_BLOCKS = 3
+"""Controls move once in this many blocks, and gains run straight between. Moving them costs more than mixing does."""
+STEP_S = STEP_BLOCKS * BLOCK_S
+
 # The columns of a row's controls. The first four are its `Spot`. Reach is distance over range.
-_X, _Y, _Z, _REVERB, _REACH, _GAIN, _MUFFLE, _PLACED, _EARSHOT, _ON_AIR, _RADIO_TONE = range(11)
-_GLIDE = np.full(11, share_per_block(0.04))
-_GLIDE[[_X, _Y, _Z, _REACH]] = share_per_block(0.08)  # Offsets arrive in steps, several times a second.
+_X, _Y, _Z, _REVERB, _REACH, _MUFFLE, _PLACED, _EARSHOT, _ON_AIR, _RADIO_TONE, _GAIN = range(11)
+_GLIDE = np.full(11, share_after(STEP_S, 0.04))
+_GLIDE[[_X, _Y, _Z, _REACH]] = share_after(STEP_S, 0.08)  # Offsets arrive in steps, several times a second.
 _SETTLED = 2e-3
 
 # A row is heard in up to three colours, each through the stage or flat.
@@ -31,7 +35,8 @@ _MUFFLED_ZONE = 0.8
 # Radio and earshot are partly in phase, so their blend keeps a level between equal amplitude (1) and equal power (2).
 _BLEND_NORM = 1.5
 _DIE_AWAY = np.exp(-np.arange(1, BLOCK + 1, dtype=np.float32) / 40)
-_FADE = np.stack((1 - RAMP, RAMP))
+# For each block of a step: the weights of the gains at the step's start and end.
+_FADES = [np.stack((1 - ramp, ramp)) for ramp in np.linspace(0, 1, STEP_BLOCKS * BLOCK, dtype="f").reshape(-1, BLOCK)]
 
 
 class Voices:
@@ -39,25 +44,28 @@ class Voices:
 
     def __init__(self, rows: int) -> None:
         self.staged = np.zeros((rows, BLOCK), np.float32)
-        self.power = np.zeros(rows, np.float32)
-        """Of each row's last block, as it was fed."""
         self.spots: dict[int, Spot] = {}
         self._input, self._previous = np.zeros((2, rows, BLOCK), np.float32)
         self._fed: set[int] = set()
         self._fed_before: set[int] = set()
         self._sounding: set[int] = set()
         self._goal, self._controls = np.zeros((2, rows, len(_GLIDE)))
-        self._gains = np.zeros((3, 2, rows, 2), np.float32)  # By colour, way and row: at a block's start and end.
-        self._power_gain = np.zeros(rows, np.float32)
+        self._gains = np.zeros((3, 2, rows, 2), np.float32)  # By colour, way and row: at a step's start and end.
         self._coloured: dict[int, list[int]] = {}
         self._any_flat = False
         self._gliding = False
+        self._phase = 0
         self._count = 0
         self.set_curve(DEFAULT_CURVE)
 
     @property
     def active(self) -> bool:
         return bool(self._fed or self._sounding)
+
+    @property
+    def stepped(self) -> bool:
+        """Whether the last block began a step."""
+        return self._phase == 0
 
     def sounding(self, row: int) -> bool:
         return row in self._fed or row in self._sounding
@@ -73,22 +81,17 @@ class Voices:
     def place(self, row: int, placement: Placement, muffle: float) -> None:
         path, offset, range_m, effect = placement
         goal = self._goal[row]
-        on_air = path == Path.RADIO
+        on_air, cave = path == Path.RADIO, effect == Effect.CAVE
         if offset is not None:
-            goal[:_REVERB] = offset
-            goal[_REACH] = math.hypot(*offset) / range_m if range_m else 0
-        elif effect == Effect.CAVE:  # It needs the stage for its reverb, and sits at the listener's own spot.
-            goal[:_REVERB] = 0
-        if offset is None:
+            spot, reach = offset, math.hypot(*offset) / range_m if range_m else 0.0
+        else:
+            # It fades from where it was. In a cave it needs the stage for its reverb, and sits at the listener's spot.
+            spot, reach = (0, 0, 0) if cave else tuple(goal[:_REVERB]), goal[_REACH]
             muffle = 0  # A teammate's voice does not come through the wall between you.
-        goal[_REVERB] = effect == Effect.CAVE
-        goal[_MUFFLE:] = (
-            max(muffle, _MUFFLED_ZONE) if effect == Effect.MUFFLED else muffle,
-            offset is not None,
-            offset is not None or not on_air,
-            on_air,
-            effect == Effect.RADIO,
-        )
+        if effect == Effect.MUFFLED:
+            muffle = max(muffle, _MUFFLED_ZONE)
+        placed, earshot = offset is not None, offset is not None or not on_air
+        goal[:_GAIN] = *spot, cave, reach, muffle, placed, earshot, on_air, effect == Effect.RADIO
         self._gliding = True
 
     def set_gain(self, row: int, gain: float) -> None:
@@ -96,9 +99,10 @@ class Voices:
             self._goal[row, _GAIN] = gain
             self._gliding = True
 
-    def loudness(self, rows: list[int]) -> float:
-        """The power with which `rows` reached the listener in the last block."""
-        return float((self.power * self._power_gain)[rows].sum())
+    def powers(self) -> tuple[list[float], list[float]]:
+        """By row, up to the last that sounds: the power of its last block, and the gain at which it is heard."""
+        block = self._previous[: self._count]
+        return (np.vecdot(block, block) / BLOCK).tolist(), self._gains[:, :, : self._count, 1].sum(axis=(0, 1)).tolist()
 
     def mix(self) -> Block | None:
         """Use up what was fed: fill `staged` and `spots`, and return the flat sum if there is one."""
@@ -106,26 +110,24 @@ class Voices:
         for row in stopped:  # A voice that is cut off must not click.
             self._input[row] = self._previous[row, -1] * _DIE_AWAY
         sounding = fed | stopped
-        starting = list(sounding - self._sounding)
+        self._phase += 1
         if sounding != self._sounding:
-            self._gliding = True
+            starting, self._sounding = list(sounding - self._sounding), sounding
             self._count = max(sounding, default=-1) + 1
-            self.power.fill(0)
-        self._sounding, self._fed_before, self._fed = sounding, fed, set()
-        if self._gliding:
-            self._glide(starting)
-        block = self._input[: self._count]
-        np.vecdot(block, block, out=self.power[: self._count])
-        self.power /= BLOCK
-        flat = self._split(block)
+            self._step(starting)
+        elif self._phase == STEP_BLOCKS:
+            if self._gliding:
+                self._step([])
+            self._phase = 0
+        self._fed_before, self._fed = fed, set()
+        flat = self._split(self._input[: self._count], _FADES[self._phase])
         self._input, self._previous = self._previous, self._input
-        self._input[: self._count] = 0
-        if stopped:
-            self._previous[list(stopped)] = 0
+        for row in stopped:
+            self._input[row] = self._previous[row] = 0
         return flat
 
-    def _glide(self, starting: list[int]) -> None:
-        """Move the controls one block towards their goals, and work out the gains."""
+    def _step(self, starting: list[int]) -> None:
+        """Move the controls towards their goals, and plan the gains of the next blocks."""
         count = self._count
         controls, goal, gains = self._controls[:count], self._goal[:count], self._gains[:, :, :count]
         if starting:  # Out of silence nothing can click, and the first word should come from the right place.
@@ -133,12 +135,12 @@ class Voices:
         gap = goal - controls
         controls[:] = np.where(np.abs(gap) < _SETTLED, goal, controls + gap * _GLIDE)
         start, end = gains[..., 0], gains[..., 1]
-        start[:] = end
+        start[:] = end if self._phase == STEP_BLOCKS else start + (end - start) * (self._phase / STEP_BLOCKS)
+        self._phase = 0
         end[:] = self._shares(controls)
         if starting:
             start[..., starting] = end[..., starting]
         self._gliding = bool(gap.any() or (start != end).any())
-        self._power_gain[:count] = np.square(end.sum(axis=(0, 1)))
 
         used = start + end
         by_colour, by_way, spots = used.sum(axis=1).tolist(), used.sum(axis=0).tolist(), controls[:, :_REACH].tolist()
@@ -148,7 +150,7 @@ class Voices:
 
     def _shares(self, controls: NDArray[np.float64]) -> NDArray[np.float64]:
         """Each row's gain, by colour and way."""
-        reverb, reach, gain, muffle, placed, earshot, on_air, radio_tone = controls.T[_REVERB:]
+        reverb, reach, muffle, placed, earshot, on_air, radio_tone, gain = controls.T[_REVERB:]
         near = earshot * (1 + placed * (np.interp(reach, *self._curve) - 1)) * (1 - _WALL_LOSS * muffle)
         clear = np.square(1 - muffle)
         staged = np.maximum(placed, reverb)
@@ -159,14 +161,14 @@ class Voices:
             shares[_RADIO, _FLAT] += on_air * missing
         return np.asarray(shares * gain)
 
-    def _split(self, block: Block) -> Block | None:
+    def _split(self, block: Block, fade: Block) -> Block | None:
         gains = self._gains[:, :, : self._count]
-        np.multiply(block, gains[_PLAIN, _STAGE] @ _FADE, out=self.staged[: self._count])
+        np.multiply(block, gains[_PLAIN, _STAGE] @ fade, out=self.staged[: self._count])
         flat = gains[_PLAIN, _FLAT].T @ block if self._any_flat else None
         for colour, rows in self._coloured.items():
             if rows:
                 filtered = _FILTERS[colour](np.concatenate((self._previous[rows], block[rows]), axis=1))
-                self.staged[rows] += filtered * (gains[colour, _STAGE, rows] @ _FADE)
+                self.staged[rows] += filtered * (gains[colour, _STAGE, rows] @ fade)
                 if flat is not None:
                     flat += gains[colour, _FLAT, rows].T @ filtered
-        return None if flat is None else np.asarray((flat * _FADE).sum(axis=0))
+        return None if flat is None else np.asarray((flat * fade).sum(axis=0))
