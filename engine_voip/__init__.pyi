@@ -21,6 +21,8 @@ from .client.state import StoppedTalking as StoppedTalking
 from .client.voice import Voice as Voice
 from .protocol import MAX_MESSAGE as MAX_MESSAGE
 from .protocol.control import Standing as Standing
+from .relay.relay import Relay as Relay
+from .relay.settings import RelaySettings as RelaySettings
 from .routing.members import Member as Member
 from .server.events import Happening as Happening
 from .server.events import PlayerInfo as PlayerInfo

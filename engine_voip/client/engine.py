@@ -132,7 +132,7 @@ class Engine:
 
                 self._link, self._join = RelayLink(command.join, now), command.join
             case c.LinkCode() if self._link:
-                self._link.link(command.code, now)
+                self._link.link(command.code)
 
     def _choose(self, choices: c.Choices, now: float) -> None:
         before, self._choices = self._choices.settings, choices

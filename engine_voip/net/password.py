@@ -3,13 +3,22 @@
 import hmac
 import unicodedata
 
+from engine_voip.base.errors import InputError
 from engine_voip.base.rate import TokenBucket
 from engine_voip.net.address import Address
 from engine_voip.net.events import Reason, Refused
 
+MAX_PASSWORD = 128
 GUESS_BURST = 5
 GUESS_INTERVAL_S = 5.0
 MAX_GUESSING_SITES = 10_000
+
+
+def check_password(password: object) -> str:
+    """Return `password` if it can be one. The message never shows it."""
+    if not isinstance(password, str) or len(password) > MAX_PASSWORD or not password.isprintable():
+        raise InputError(f"a password is one line of text, of at most {MAX_PASSWORD} characters")
+    return password
 
 
 class GuessLimit:
@@ -35,7 +44,7 @@ class GuessLimit:
         if len(self._wrong) > MAX_GUESSING_SITES:
             del self._wrong[next(iter(self._wrong))]
 
-    def check_password(self, given: str, password: str, address: Address, now: float) -> None:
+    def compare(self, given: str, password: str, address: Address, now: float) -> None:
         """Raise `Refused` unless `given` is `password`."""
         self.check(address, now)
         if not hmac.compare_digest(_comparable(given), _comparable(password)):

@@ -200,7 +200,7 @@ class NetServer:
     def _judge(self, visit: Visit, login: Login, seal: Seal, now: float) -> None:
         try:
             if self.password:
-                self._guesses.check_password(login.password, self.password, login.address, now)
+                self._guesses.compare(login.password, self.password, login.address, now)
             if self.max_peers is not None and len(self.peers) >= self.max_peers and login.identity not in self.peers:
                 raise Refused(Reason.FULL, "the server is full")
             data = self._admit(login) if self._admit else None

@@ -1,0 +1,34 @@
+"""A relay's secrets, made on first use and kept in its state folder, readable only by their owner."""
+
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+
+from engine_voip.base.errors import InputError
+from engine_voip.base.storage import read_text, write_atomic
+from engine_voip.net.keys import Identity
+
+
+def read_secret(path: Path) -> str:
+    """The one line in a file that holds a password or a secret."""
+    text = read_text(path)
+    if text is None:
+        raise InputError(f"there is no file {path}")
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    if len(lines) != 1:
+        raise InputError(f"{path} must hold one line, not {len(lines)}")
+    return lines[0]
+
+
+def kept_secret(path: Path, make: Callable[[], str]) -> str:
+    if not path.exists():
+        write_atomic(path, f"{make()}\n".encode())
+    return read_secret(path)
+
+
+def relay_key(folder: Path | None) -> Identity:
+    return Identity.load(folder / "key.json") if folder else Identity()
+
+
+def ticket_secret(folder: Path | None) -> str:
+    return kept_secret(folder / "ticket-secret", secrets.token_urlsafe) if folder else secrets.token_urlsafe()
