@@ -3,13 +3,16 @@
 from collections import deque
 
 import numpy as np
-from pywebrtc_audio import AudioProcessor, GainController
+from pywebrtc_audio import EchoCanceller, GainController, NoiseSuppressor
 
 from engine_voip.audio import BLOCK, RATE, Block
 
 _SILENCE = np.zeros(BLOCK, np.float32)
 _DOWNMIX = np.full(2, 0.5, np.float32)
-_PROCESSOR_DELAY_BLOCKS = 2
+
+# Gain control starts at +15 dB and aims near full scale, where its limiter distorts. These keep speech clear of it.
+_TRIM = np.float32(10 ** (-9 / 20))
+_HEADROOM_DB = 10.0
 
 _MAX_REFERENCE_BLOCKS = 50
 _WATCH_BLOCKS = 100
@@ -54,36 +57,38 @@ class Cleanup:
         self.delay_blocks = 0
         """For how many blocks earlier input still comes out."""
         self._reference = _Reference()
-        self._processor: AudioProcessor | None = None
-        # Apart from the processor: its own gain control costs 0.25 of PESQ, and its speech detector misses more.
-        self._controller = GainController(RATE)
-        self._echo = self._noise = False
+        # Three stages, not the library's AudioProcessor: at 48 kHz that removes 6 dB of noise whatever its level is set
+        # to, its gain control costs 0.25 of PESQ, and its speech detector misses more.
+        self._canceller: EchoCanceller | None = None
+        self._suppressor: NoiseSuppressor | None = None
+        self._controller = GainController(RATE, headroom_db=_HEADROOM_DB)
         self._applied_gain: float | None = None
         self.configure(echo=True, noise=True, gain=True, capture_gain=1.0)
 
     def configure(self, *, echo: bool, noise: bool, gain: bool, capture_gain: float) -> None:
-        """Apply settings. What the chain has learnt is kept unless `echo` or `noise` changes."""
-        if (echo, noise) != (self._echo, self._noise):
-            self._echo, self._noise = echo, noise
-            wanted = echo or noise
-            self._processor = AudioProcessor(RATE, echo_cancellation=echo, noise_suppression=noise) if wanted else None
-            self.delay_blocks = _PROCESSOR_DELAY_BLOCKS if wanted else 0
+        """Apply settings. A stage that stays on keeps what it has learnt."""
+        if not echo:
             self._reference = _Reference()
+        self._canceller = (self._canceller or EchoCanceller(RATE)) if echo else None
+        self._suppressor = (self._suppressor or NoiseSuppressor(RATE)) if noise else None
+        self.delay_blocks = echo + noise  # Each holds sound for a little under a block.
         self._automatic_gain = gain
         self._capture_gain = capture_gain
 
     def played(self, stereo_block: Block) -> None:
         """Take a block of the mix on its way to the speakers."""
-        if self._echo:
+        if self._canceller:
             self._reference.put(stereo_block.dot(_DOWNMIX))
 
     def process(self, block: Block) -> Block:
         """Return a cleaned copy of a block from the microphone."""
         if not block.dot(block) <= BLOCK:
             block = np.nan_to_num(block).clip(-1, 1)  # One such sample would spoil the filters for good.
-        if self._processor:
-            block = self._processor.process(block, self._reference.take() if self._echo else None)
-        levelled = self._controller.process(block)
+        if self._canceller:
+            block = self._canceller.process(block, self._reference.take())
+        if self._suppressor:
+            block = self._suppressor.process(block)
+        levelled = self._controller.process(block * _TRIM)
         self.speech_probability = self._controller.speech_probability
         return self._amplify(levelled if self._automatic_gain else block)
 

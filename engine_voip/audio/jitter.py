@@ -19,7 +19,9 @@ _FLOOR_SLOTS = 64
 
 _FIRST_GUESS_MS = 20.0
 _SAFETY_MS = 2.0
-_STALL_ALLOWANCE_MS = 45.0
+_LEAST_ALLOWANCE_MS = 18.0
+_MOST_ALLOWANCE_MS = 60.0
+_ALLOWED_SHARE = 0.16
 _QUEUE_MS = 80.0
 
 _LOSS_MEMORY_MS = 2000.0
@@ -30,7 +32,8 @@ class DelayEstimator:
     """Says how long after its best arrival time a packet should be played.
 
     The margin covers the worst recent arrival, so a clean link pays almost nothing. It never exceeds the usual jitter
-    by more than an allowance, since covering every rare stall would delay all the speech between them.
+    by more than an allowance, which grows slowly with the stalls: covering each in full would delay all the speech
+    between them.
     """
 
     def __init__(self) -> None:
@@ -40,7 +43,7 @@ class DelayEstimator:
         self.level_ms = math.inf
         """The best transit of this slot and the last. It follows clock drift and changes of route."""
         self._worst_ms = _FIRST_GUESS_MS
-        self._peaks = deque([_FIRST_GUESS_MS], _REMEMBERED_SLOTS)
+        self._peaks: deque[float] = deque(maxlen=_REMEMBERED_SLOTS)
         self._lows: deque[float] = deque(maxlen=_FLOOR_SLOTS)
         self._open_slot(0.0)
 
@@ -48,6 +51,10 @@ class DelayEstimator:
     def queueing(self) -> bool:
         """Whether even the fastest packets now take much longer than they did earlier in the spurt."""
         return bool(self._lows) and self.level_ms - min(self._lows) > _QUEUE_MS
+
+    def stalling(self, transit_ms: float) -> bool:
+        """Whether a packet that is still missing at this transit is likely held in a stall that outlasts the margin."""
+        return self._worst_ms > self.margin_ms and transit_ms > self.level_ms + self.jitter_ms + _SAFETY_MS
 
     def restart(self, now_ms: float) -> None:
         """Begin a spurt. The jitter is remembered, but earlier transits cannot be compared with new ones."""
@@ -79,7 +86,8 @@ class DelayEstimator:
 
     def _cover(self, peak_ms: float) -> None:
         self._worst_ms = max(self._worst_ms, peak_ms)
-        self.margin_ms = min(self._worst_ms + _SAFETY_MS, self.jitter_ms + _STALL_ALLOWANCE_MS, MAX_MARGIN_MS)
+        allowance_ms = min(_LEAST_ALLOWANCE_MS + _ALLOWED_SHARE * self._worst_ms, _MOST_ALLOWANCE_MS)
+        self.margin_ms = min(self._worst_ms + _SAFETY_MS, self.jitter_ms + allowance_ms, MAX_MARGIN_MS)
 
     def _open_slot(self, now_ms: float) -> None:
         self._slot_end_ms = now_ms + _SLOT_MS
@@ -93,7 +101,7 @@ class DelayEstimator:
         recent = sorted(list(self._peaks)[-_RECENT_SLOTS:])
         self.jitter_ms = recent[len(recent) * 2 // 3]
         # One hiccup is soon forgiven. Two are a habit.
-        self._worst_ms = heapq.nlargest(2, self._peaks)[1]
+        self._worst_ms = heapq.nlargest(2, self._peaks)[1] if len(recent) == _RECENT_SLOTS else _FIRST_GUESS_MS
         self._cover(recent[-1])
 
 

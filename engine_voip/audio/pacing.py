@@ -6,10 +6,11 @@ MIN_PERIOD_MS = 2.5
 MAX_PERIOD_MS = 15.0
 
 _BLOCK_MS = 10.0
-_HYSTERESIS_MS = 4.0
+_HYSTERESIS_MS = 2.0
 _URGENT_MS = 30.0
 _SPEECH_SPEED = 0.25
-_PAUSE_SPEED = 1.0
+_PAUSE_SPEED_UP = 1.0
+_PAUSE_SLOW_DOWN = 0.5
 _SEAMLESS = 0.9
 _ANY = -1.0
 
@@ -41,7 +42,7 @@ def choose(error_ms: float, quiet: bool) -> Splice | None:
     """The splice that reduces `error_ms`. A pause can be cut anywhere, and speech only by whole pitch periods."""
     if quiet:
         jump_ms = max(-_BLOCK_MS, min(error_ms, _BLOCK_MS))
-        return Splice(jump_ms, jump_ms, _ANY, _PAUSE_SPEED)
+        return Splice(jump_ms, jump_ms, _ANY, _PAUSE_SPEED_UP if jump_ms > 0 else _PAUSE_SLOW_DOWN)
     if error_ms < 0:
         return Splice(-MAX_PERIOD_MS, -MIN_PERIOD_MS, _ANY if error_ms < -_BLOCK_MS else _SEAMLESS, _SPEECH_SPEED)
     if error_ms < _BLOCK_MS:

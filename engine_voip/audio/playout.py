@@ -236,6 +236,8 @@ class Playout:
             self._rest_ms -= _BLOCK_MS
             return 0
         error = error_ms(decode_ms - spurt.due_ms, spare / PER_MS)
+        if not spurt.ended and self._estimator.stalling(clock_ms - spurt.end_ms - spurt.packet_ms):
+            error = min(error, -MAX_PERIOD_MS)  # Make what is buffered last.
         if not error or (error < 0 and spurt.ended):
             return 0
         reach = round(max(-MAX_PERIOD_MS, min(error, MAX_PERIOD_MS)) * PER_MS)

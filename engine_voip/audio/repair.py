@@ -12,7 +12,7 @@ MAX_WAIT_MS = 40
 
 
 class Protection(NamedTuple):
-    """Opus's bits a second, the loss that its error correction expects, and how often each packet is repeated."""
+    """Opus's bits a second, repeats included; the loss that its error correction expects; repeats of each packet."""
 
     bitrate: int
     fec_loss_percent: int
@@ -22,8 +22,10 @@ class Protection(NamedTuple):
 CLEAN = Protection(DEFAULT_BITRATE, 0, 0)
 # Opus adds no error correction unless it has about 20 kbit/s and expects 10% loss.
 CONGESTED = Protection(24_000, 15, 0)
+_REPEATING_BITRATE = DEFAULT_BITRATE * 23 // 10
 _LADDER = (
-    (0.04, Protection(25_000, 0, 2)),
+    (0.15, Protection(_REPEATING_BITRATE, 0, 3)),
+    (0.025, Protection(_REPEATING_BITRATE, 0, 2)),
     (0.01, Protection(DEFAULT_BITRATE, 15, 0)),
 )
 """The least loss that calls for each protection. None sends more than 2.5 times the clean rate."""

@@ -8,6 +8,7 @@ from engine_voip.audio import Block
 
 # 2.5 ms of delay between 8 and 48 kHz, and aliasing at -107 dB.
 _CONVERTER = "sinc_fastest"
+_FLUSH_SAMPLES = 32
 
 
 def resample(samples: Block, from_rate: int, to_rate: int) -> Block:
@@ -24,12 +25,19 @@ class Resampler:
     def __init__(self, from_rate: int, to_rate: int, channels: int = 1) -> None:
         self._ratio = to_rate / from_rate
         self._converter = samplerate.Resampler(_CONVERTER, channels)
+        self._owed = 0.0
 
     def process(self, samples: Block, *, last: bool = False) -> Block:
         """Return what is ready. `last` also returns what was held back, and starts a new stream."""
         if self._ratio == 1:
             return samples
-        converted: Block = self._converter.process(samples, self._ratio, last)
+        self._owed += len(samples) * self._ratio
+        if last:
+            # The binding's own flush has no room for what is held back, so silence pushes it out.
+            silence = np.zeros((round(_FLUSH_SAMPLES / min(self._ratio, 1)), *samples.shape[1:]), np.float32)
+            samples = np.concatenate((samples, silence))
+        converted: Block = self._converter.process(samples, self._ratio)[: round(self._owed)]
+        self._owed -= len(converted)
         if last:
             self.reset()
         return converted
@@ -37,6 +45,7 @@ class Resampler:
     def reset(self) -> None:
         """Forget what is held back."""
         self._converter.reset()
+        self._owed = 0.0
 
 
 class Upsampler:

@@ -90,7 +90,7 @@ class Transmitter:
         # A listener cannot wait long for a repeat, and Speex cannot shrink its frames to make room for a second.
         self._copies = min(self._protection.copies, MAX_WAIT_MS // (self._frame_ms * self._per_packet))
         if isinstance(self._encoder, OpusEncoder):
-            self._encoder.tune(self._protection.bitrate, self._protection.fec_loss_percent)
+            self._encoder.tune(self._protection.bitrate // (1 + self._copies), self._protection.fec_loss_percent)
         else:
             self._copies = min(self._copies, 1)
 

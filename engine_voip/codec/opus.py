@@ -12,7 +12,7 @@ from engine_voip.codec.interface import Samples
 from engine_voip.codec.native import load_codec
 
 RATE = 48_000
-DEFAULT_BITRATE = 32_000
+DEFAULT_BITRATE = 36_000
 
 _PER_MS = RATE // 1000
 _APPLICATION_VOIP = 2048
