@@ -15,8 +15,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from engine_voip.net.address import Address, Datagram, from_socket, socket_host
+from engine_voip.net.udp import BATCH
 
-BATCH = 64
 SLOT_BYTES = 2048
 """A longer datagram is cut to this size, and then fails whichever check reads it."""
 

@@ -15,7 +15,9 @@ from engine_voip.net.address import Address, Datagram, from_socket, resolve, soc
 BUFFER_BYTES = 4 << 20
 """Asked of the system for each direction. Linux grants at most `net.core.rmem_max` and `wmem_max`."""
 
-_PLAIN_BATCH = 64
+BATCH = 64
+"""The most datagrams that one `receive` gives."""
+
 _PLAIN_READ_BYTES = 2048
 
 
@@ -76,7 +78,7 @@ class UdpSocket:
 
     def _receive_plainly(self) -> list[Datagram]:
         datagrams = []
-        for _ in range(_PLAIN_BATCH):
+        for _ in range(BATCH):
             try:
                 data, name = self._socket.recvfrom(_PLAIN_READ_BYTES)
             except BlockingIOError:

@@ -92,13 +92,14 @@ class VoiceServer:
         except BadPacket as bad:
             self._journal.dropped[bad.reason] += 1
 
-    def outgoing(self, window_s: float = 0.0) -> list[tuple[PlayerId, bytes]]:
+    def outgoing(self, window_s: float = 0.0, now: float | None = None) -> list[tuple[PlayerId, bytes]]:
         """The messages to send, each for a player's `Voice.receive`. Call it after `receive`, and on each tick.
 
         Given a window, a voice may be held that long to share a message with the listener's other voices. The caller
         must then call again at `due(window_s)`.
         """
-        now = self._clock()
+        if now is None:
+            now = self._clock()
         if now >= self._router.lapses_at:
             self._router.expire(now)
         if now >= self._sessions.due:
