@@ -39,7 +39,7 @@ class Post:
     """`picture` gives the messages that tell a client everything, which replace a backlog that has grown too long."""
 
     def __init__(self, picture: Callable[[Seat], list[m.ToClient]], dropped: Counter[str]) -> None:
-        self.due = math.inf
+        self._due = math.inf
         self._picture = picture
         self._dropped = dropped
         self._boxes: dict[Seat, _Box] = {}
@@ -64,14 +64,14 @@ class Post:
             if box := self._boxes.get(seat):
                 box.waiting.append(letter)
                 self._busy[seat] = box
-                self.due = -math.inf
+                self._due = -math.inf
                 if len(box.waiting) > MAX_WAITING:
                     self._dropped["backlog_replaced"] += 1
                     newest = {type(other): other for other, *_ in box.waiting}
                     self._repaint(seat, box, [newest[kind] for kind in (m.JoinedGroup, m.Secret) if kind in newest])
 
     def collect(self, now: float) -> list[Message]:
-        if now < self.due:
+        if now < self._due:
             return []
         collected = []
         for seat, box in self._busy.items():
@@ -86,7 +86,7 @@ class Post:
                 elif isinstance(message, m.RemoveGroup):
                     box.groups.discard(message.group)
         self._busy = {seat: box for seat, box in self._busy.items() if box.waiting}
-        self.due = min((box.tick_ends for box in self._busy.values()), default=math.inf)
+        self._due = min((box.tick_ends for box in self._busy.values()), default=math.inf)
         return collected
 
     def _repaint(self, seat: Seat, box: _Box, kept: Iterable[m.ToClient] = ()) -> None:
@@ -95,4 +95,4 @@ class Post:
         fresh = (*picture, *map(m.RemoveGroup, gone), *kept)
         box.waiting = deque((message, *m.write_message(message)) for message in fresh)
         self._busy[seat] = box
-        self.due = -math.inf
+        self._due = -math.inf

@@ -44,10 +44,11 @@ class Line:
         """A client starts again from 0 when it changes its microphone, so a copy must repeat the nonce as well."""
         if self._voice_nonces is None:
             self._voice_nonces = array("I", bytes(4 * VOICE_MEMORY))
-        mark = hash(nonce) % 0xFFFFFFFF + 1
-        if self._voice_nonces[sequence % VOICE_MEMORY] == mark:
+        # Two marks for each number: its latest packet, and the one from before a restart or a lap of the table.
+        marks, mark, at = self._voice_nonces, hash(nonce) % 0xFFFFFFFF + 1, 2 * sequence % VOICE_MEMORY
+        if mark in (marks[at], marks[at + 1]):
             raise BadPacket("replay")
-        self._voice_nonces[sequence % VOICE_MEMORY] = mark
+        marks[at], marks[at + 1] = mark, marks[at]
 
 
 @dataclass(eq=False)

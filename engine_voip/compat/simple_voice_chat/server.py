@@ -4,12 +4,11 @@ import hmac
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from numpy.typing import ArrayLike
 
 from engine_voip.base.errors import BadPacket, InputError
 from engine_voip.base.players import PlayerId
@@ -36,7 +35,7 @@ _OPUS_VOIP = 0
 Receivers = list[tuple[AESGCM, Address]]
 
 
-class Front:
+class SimpleVoiceChatServer:
     """`open_port` is called when a client asks for voice. It returns the UDP port, or None if that cannot be opened.
 
     Positions stay y-up: only distances matter here.
@@ -48,7 +47,7 @@ class Front:
         self.settings = settings
         self.router = Router(settings.routing(), rule)
         self.dropped: Counter[str] = Counter()
-        self.frames_received = self.frames_delivered = 0
+        self._received = self._delivered = 0
         self._open_port = open_port
         self._port: int | None = None
         self._roster = Roster(self.router, self.dropped)
@@ -59,8 +58,17 @@ class Front:
 
     @property
     def due(self) -> float:
-        """When `tick` or `messages` next has work."""
-        return min(self._serve_at, self._keep_alive_at, self._roster.post.due)
+        """When `tick` next has work."""
+        return min(self._serve_at, self._keep_alive_at)
+
+    def counters(self) -> dict[str, int]:
+        return {
+            "players": len(self._seats),
+            "connected": sum(seat.member.connected for seat in self._seats.values()),
+            "groups": len(self.router.groups),
+            "packets_received": self._received,
+            "packets_delivered": self._delivered,
+        }
 
     # From the game
 
@@ -78,9 +86,6 @@ class Front:
         self.router.update(player, now, **state)
         if vanished is not None:
             self._roster.set_vanished(self._seats[player], vanished)
-
-    def move(self, players: Sequence[str], positions: ArrayLike, now: float) -> None:
-        self.router.move(players, positions, now)
 
     def remove(self, player: str) -> None:
         seat = self._seats.pop(self.router.member(player).player)
@@ -261,8 +266,8 @@ class Front:
         if nearby:
             distance = self.router.settings.ranges_m[loudness]
             datagrams += p.seal(p.PlayerSound(seat.id, seat.id, opus, sequence, distance, p.Flags(whispering)), nearby)
-        self.frames_received += 1
-        self.frames_delivered += len(datagrams)
+        self._received += 1
+        self._delivered += len(datagrams)
         return datagrams
 
     def _plan(self, seat: Seat, route: Route) -> tuple[Route, Receivers, Receivers]:
