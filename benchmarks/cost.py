@@ -17,14 +17,18 @@ import psutil
 
 from benchmarks import report
 from benchmarks.rig import count_gaps, frames, readings
-from engine_voip import Voice, VoiceServer
+from engine_voip import Relay, Voice, VoiceServer
 from engine_voip.audio import BLOCK, BLOCK_S, RATE
+from engine_voip.audio.cleanup import Cleanup
 from engine_voip.audio.transmitter import Transmitter
 from engine_voip.base.players import player_tag
 from engine_voip.base.targets import Range, Target
+from engine_voip.client.relay_link import Join, Joiner
 from engine_voip.client.session import Session
 from engine_voip.client.settings import VoiceSettings
+from engine_voip.codec.opus import OpusDecoder, OpusEncoder
 from engine_voip.codec.packet import Packet
+from engine_voip.net import Identity, expect_key
 from engine_voip.protocol.control import Wishes
 from engine_voip.protocol.voice import write_aim, write_packet
 from tests.support.pulse import Pulse
@@ -41,34 +45,59 @@ def encoded_speech() -> list[Packet]:
     return [packet for block in readings(10).reshape(-1, BLOCK) for packet in transmitter.feed(block, 0.0)]
 
 
-def crowd(link: socket.socket) -> None:
-    """A game server with sixteen talkers who circle the player. They are out of step, so no two share a message."""
+def talkers(server: VoiceServer | Relay) -> Iterator[tuple[int, Session, list[bytes]]]:
+    """Sixteen who circle the player, in real time. They are out of step, so no two packets arrive together.
+
+    Yields each in turn, with what it sends now. They ignore each other, which spares the machine.
+    """
     packets, aim = encoded_speech(), write_aim(Target(), Range.NORMAL)
-    server, talkers = VoiceServer(), [Session() for _ in range(SPEAKERS)]
-    server.add(PLAYER, position=(0, 0, 0))
-    for number, session in enumerate(talkers):
-        server.add(number, name=f"talker {number}")
-        session.wish(Wishes(ignored=frozenset(map(player_tag, range(SPEAKERS)))))  # It spares the machine.
-    start = time.monotonic()
+    sessions = [Session() for _ in range(SPEAKERS)]
+    for session in sessions:
+        session.wish(Wishes(ignored=frozenset(map(player_tag, range(SPEAKERS)))))
+    period_s, start = VoiceSettings().packet_ms / 1000, time.monotonic()
     for step in itertools.count():
         sequence, number = divmod(step, SPEAKERS)
-        time.sleep(max(0.0, start + step * BLOCK_S / SPEAKERS - time.monotonic()))
+        time.sleep(max(0.0, start + step * period_s / SPEAKERS - time.monotonic()))
         now = time.monotonic()
         if step % (5 * SPEAKERS) == 0:
             angles = np.arange(SPEAKERS) + (now - start) / 2
             places = np.c_[np.cos(angles), np.sin(angles), 0 * angles] * np.linspace(3, 18, SPEAKERS)[:, None]
             server.move([*range(SPEAKERS), PLAYER], [*places, (0, 0, 0)])
-        for message in talkers[number].outgoing(now):
-            server.receive(number, message)
         packet = packets[(sequence + 61 * number) % len(packets)]._replace(sequence=sequence)
-        server.receive(number, aim + write_packet(packet))
+        yield number, sessions[number], [*sessions[number].outgoing(now), aim + write_packet(packet)]
+
+
+def serve_in_band(link: socket.socket) -> None:
+    server, inboxes = VoiceServer(), [[] for _ in range(SPEAKERS)]
+    for player in *range(SPEAKERS), PLAYER:
+        server.add(player, name=f"player {player}")
+    for number, session, messages in talkers(server):
+        while inboxes[number]:
+            session.receive(inboxes[number].pop(0), time.monotonic())
+        for message in messages:
+            server.receive(number, message)
         for message in drain(link):
             server.receive(PLAYER, message)
         for player, message in server.outgoing():
-            if player == PLAYER:
-                link.send(message)
-            else:
-                talkers[player].receive(message, now)
+            (link.send if player == PLAYER else inboxes[player].append)(message)
+
+
+def serve_by_relay(link: socket.socket) -> None:
+    """Sends the player a ticket over `link`."""
+    relay, clients = Relay(0, host="127.0.0.1"), []
+    link.send(relay.ticket(PLAYER, name=PLAYER).encode())
+    for number in range(SPEAKERS):
+        join = Join.make(relay.ticket(number, name=f"player {number}"), password=None, name="", state_dir=".")
+        end = socket.socket(type=socket.SOCK_DGRAM)
+        end.connect(("127.0.0.1", relay.address.port))
+        clients.append((Joiner(join, Identity(), expect_key(join.key)), end))
+    for number, session, messages in talkers(relay):
+        (joiner, end), now = clients[number], time.monotonic()
+        for datagram in drain(end):
+            for message in joiner.receive(datagram, now):
+                session.receive(message, now)
+        for datagram in joiner.outgoing(messages, now):
+            end.send(datagram)
 
 
 def drain(link: socket.socket) -> list[bytes]:
@@ -80,18 +109,23 @@ def drain(link: socket.socket) -> list[bytes]:
 
 
 @contextmanager
-def running(target: Callable[..., object], *arguments: object) -> Iterator[None]:
-    """Run a server on the last core."""
-    process = multiprocessing.get_context("fork").Process(target=target, args=arguments, daemon=True)
-    process.start()
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(process.pid, {max(cores)})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
-        process.kill()
-        process.join()
+def serving(serve: Callable[[socket.socket], None]) -> Iterator[socket.socket]:
+    """Run a server on the last core. Yields the game's own connection to it."""
+    with socket.socket(type=socket.SOCK_DGRAM) as ours, socket.socket(type=socket.SOCK_DGRAM) as theirs:
+        for end in ours, theirs:
+            end.bind(("127.0.0.1", 0))
+        ours.connect(theirs.getsockname())
+        theirs.connect(ours.getsockname())
+        process = multiprocessing.get_context("fork").Process(target=serve, args=(theirs,), daemon=True)
+        process.start()
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(process.pid, {max(cores)})
+        try:
+            yield ours
+        finally:
+            os.sched_setaffinity(0, cores)
+            process.kill()
+            process.join()
 
 
 class Game:
@@ -123,13 +157,16 @@ class Game:
 
 @contextmanager
 def in_band_game(pulse: Pulse, **settings: object) -> Iterator[Game]:
-    with socket.socket(type=socket.SOCK_DGRAM) as ours, socket.socket(type=socket.SOCK_DGRAM) as theirs:
-        for end in ours, theirs:
-            end.bind(("127.0.0.1", 0))
-        ours.connect(theirs.getsockname())
-        theirs.connect(ours.getsockname())
-        with running(crowd, theirs), mock.patch.dict(os.environ, pulse.env), Voice(**settings) as voice:
-            yield Game(voice, ours)
+    with serving(serve_in_band) as link, mock.patch.dict(os.environ, pulse.env), Voice(**settings) as voice:
+        yield Game(voice, link)
+
+
+@contextmanager
+def relay_game(pulse: Pulse, **settings: object) -> Iterator[Game]:
+    with serving(serve_by_relay) as link, mock.patch.dict(os.environ, pulse.env):
+        link.settimeout(20)
+        with Voice.connect(link.recv(2048).decode(), state_dir=pulse.folder, **settings) as voice:
+            yield Game(voice, None)
 
 
 @contextmanager
@@ -170,8 +207,25 @@ def measure(pulse: Pulse, game: Game, seconds: float, busy: bool) -> tuple[objec
     return f"{seconds:g}", frame, f"{share:.1%}", f"{memory_mb:.0f}", f"{status.underruns - underruns} / {gaps}"
 
 
+def libraries_alone(seconds: float) -> float:
+    """The share of a core that Opus and WebRTC take by themselves for the same sound, a block every 10 ms."""
+    blocks, packets = readings(seconds).reshape(-1, BLOCK), encoded_speech()
+    decoders, encoder, cleanup = [OpusDecoder() for _ in range(SPEAKERS)], OpusEncoder(10), Cleanup()
+    echoes, cpu_s = np.repeat(blocks[::-1, :, None], 2, axis=2), 0.0
+    for index, block in enumerate(blocks):
+        time.sleep(BLOCK_S)
+        start = time.thread_time()
+        for number, decoder in enumerate(decoders):
+            decoder.decode(packets[(index + 61 * number) % len(packets)].frames[0])
+        cleanup.played(echoes[index])
+        encoder.encode(cleanup.process(block))
+        cpu_s += time.thread_time() - start
+    return cpu_s / seconds
+
+
 CASES = {
     "in-band": ("In-band", in_band_game, 6, False),
+    "relay": ("Relay", relay_game, 6, False),
     "busy": ("In-band, beside a CPU-bound thread", in_band_game, 120, True),
 }
 
@@ -187,6 +241,7 @@ def main() -> None:
     for label, start_game, seconds, busy in map(CASES.get, arguments.only):
         with Pulse() as pulse, start_game(pulse, headphones=arguments.headphones) as game:
             rows.append((label, *measure(pulse, game, 6 if arguments.quick else seconds, busy)))
+    rows.append(("Opus and WebRTC alone", 2, "", f"{libraries_alone(2):.1%}", "", ""))
     header = "Game", "Seconds", "Frame p50 / p99, ms", "Audio process CPU", "MB", "Underruns counted / recorded"
     report.publish("cost", header, rows)
 

@@ -6,11 +6,11 @@ single recording holds both on one clock.
 
 import argparse
 import os
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from unittest import mock
 
@@ -180,9 +180,13 @@ def main() -> None:
     results = {}
     for name in arguments.only:
         _, seconds, clients = CASES[name]
-        with loopback_only(), tempfile.TemporaryDirectory() as folder, wired_pulse() as pulse:
-            with clients(pulse, Path(folder)) as wait:
-                results[name] = measure(pulse, wait, 6 if arguments.quick else seconds)
+        with (
+            loopback_only(),
+            TemporaryDirectory() as folder,
+            wired_pulse() as pulse,
+            clients(pulse, Path(folder)) as wait,
+        ):
+            results[name] = measure(pulse, wait, 6 if arguments.quick else seconds)
 
     rows = []
     for name, (_, delays_ms, unmatched, gaps) in results.items():

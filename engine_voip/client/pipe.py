@@ -51,7 +51,7 @@ class Pipe:
             pass
         except OSError:
             self.closed = True
-        items = []
+        items: list[Any] = []
         while len(unread) >= (end := _LENGTH_BYTES + int.from_bytes(unread[:_LENGTH_BYTES])):
             items += map(restore, pickle.loads(unread[_LENGTH_BYTES:end]))
             del unread[:end]

@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import time
+from typing import Any
 
 from engine_voip.client.commands import Outgoing, Report, Snapshot
 from engine_voip.client.engine import Engine
@@ -45,7 +46,7 @@ def serve(pipe: Pipe) -> None:
         pipe.send(engine.close())
 
 
-def _wait(readers: list[socket.socket], writers: list[socket.socket], seconds: float) -> None:
+def _wait(readers: list[Any], writers: list[socket.socket], seconds: float) -> None:
     if readers:
         select.select(readers, writers, [], seconds)
     else:
