@@ -166,7 +166,9 @@ class Session:
             muffle=self._muffle,
         )
         for event in voice.events():
-            if isinstance(event, Notice | DeviceChanged) and event.message:
+            # Scripts wait for the word "connected", which a complaint about it would hold too soon.
+            premature = isinstance(event, Notice) and event.code == "not_connected" and not self.ready
+            if isinstance(event, Notice | DeviceChanged) and event.message and not premature:
                 self._console.print(event.message)
 
     def _greet(self, link: Link, now: float) -> None:

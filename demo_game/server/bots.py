@@ -23,7 +23,8 @@ _CLOSE_REST_S = 5.0
 _SHARED_AIR_M = 36.0
 _PACE = 0.25
 _TURN_DEGREES_S = 300.0
-_GRUDGE_S = 3.0
+_GRUDGE_S = 3.5
+_SHOT_EVERY_S = 1.2
 _AIM_ERROR_DEGREES = 7.0
 _AUDIO_RATE = 48000
 
@@ -56,7 +57,7 @@ class Bot:
         me = self.fighter
         if me.alive and me.attacker and me.attacker.alive and now < me.hit_at + _GRUDGE_S:
             aim = bearing(me.position, me.attacker.position) + random.uniform(-1, 1) * _AIM_ERROR_DEGREES
-            if self._face(aim, seconds):
+            if self._face(aim, seconds) and now >= me.fired_at + _SHOT_EVERY_S:
                 match.fire(me, now)
         elif company and not self.role.restless:
             self._face(bearing(me.position, company.position), seconds)

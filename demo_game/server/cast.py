@@ -52,7 +52,7 @@ WALKER = Role(
     Team.RED,
     ((-4, -10), (-21, -14), (-36, -14), (-36, -6), (-20, -8)),
     (Line("range"), Line("team", "team"), Line("sides")),
-    14,
+    10,
     restless=True,
 )
 CAVER = Role("Echo", Team.RED, ((-33, 9), (-39, 8), (-37, 12), (-29, 11)), (Line("cave"),), 20)
@@ -60,7 +60,7 @@ RECLUSE = Role("Hush", Team.BLUE, ((33, -13), (39, -12), (37, -15)), (Line("stud
 CAST = (
     PARROT,
     WALKER,
-    Role("Vega", Team.BLUE, ((12, -3), (12, 9), (3, 9), (3, -8), (12, -8)), (Line("wall"), Line("tag")), 14),
+    Role("Vega", Team.BLUE, ((12, -3), (12, 9), (3, 9), (3, -8), (12, -8)), (Line("wall"), Line("tag")), 10),
     CAVER,
     RECLUSE,
     Role(
@@ -71,7 +71,7 @@ CAST = (
         3,
         on_air=True,
     ),
-    Role("Ghost", Team.SPECTATOR, ((-6, 13), (10, 13), (-2, 6), (-16, 12)), (Line("ghost"),), 6),
+    Role("Ghost", Team.SPECTATOR, ((-14, 14), (10, 14), (-2, 16)), (Line("ghost"),), 6),
 )
 
 

@@ -37,7 +37,8 @@ class Dropdown:
 
     def toggle(self) -> None:
         self.open, self._toggled_at = not self.open, time.monotonic()
-        self._console.release_all()
+        if self.open:  # The game will not see these keys go up.
+            self._console.release_all()
         pygame.key.set_repeat(*((350, 35) if self.open else (0,)))
 
     def handle(self, event: pygame.event.Event) -> None:

@@ -12,7 +12,6 @@ from demo_game.ui.paint import Colour
 from engine_voip import Path
 from engine_voip.adapters.pygame import PATH_COLOURS
 
-CONSOLE_KEY = "~"
 _ROW_HEIGHT = 19
 _SHORT_NAMES = {"mouse1": "click", "escape": "esc"}
 
@@ -25,7 +24,8 @@ class Hint(NamedTuple):
 
 def key_for(console: Console, *commands: str) -> str:
     """The first key bound to each of `commands`, run together."""
-    keys = (next(iter(console.keys_for(command)), "-") for command in commands)
+    bound = {command.lower(): key for key, command in reversed(console.binds.items())}
+    keys = (bound.get(command.lower(), "-") for command in commands)
     return "".join(_SHORT_NAMES.get(key, key) for key in keys).upper()
 
 
@@ -69,7 +69,7 @@ def hints(console: Console, session: Session) -> dict[str, list[Hint]]:
             hint("nextteam", f"team: {me.entry.team}" if me else "team"),
             hint("+scores", "scores and mutes"),
             hint("togglebrowser", "servers"),
-            Hint(CONSOLE_KEY, "console"),
+            Hint("F1", "console (or ~)"),
         ],
     }
 

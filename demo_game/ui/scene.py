@@ -17,7 +17,7 @@ from engine_voip import Path
 from engine_voip.adapters.pygame import PATH_COLOURS
 
 _RIPPLES = 3
-_BUBBLE_WIDTH = 210
+_BUBBLE_WIDTH = 190
 
 
 def draw_scene(surface: pygame.Surface, camera: Camera, session: Session, now: float) -> None:
@@ -101,7 +101,7 @@ def _bubble(surface: pygame.Surface, at: Pixel, scale: float, words: str, colour
     rect.midbottom = round(at[0]), round(at[1] - 2 * scale)
     if rect.top < 0:
         rect.top = round(at[1] + 2.6 * scale)
-    rect.clamp_ip(surface.get_rect())
+    rect.clamp_ip(surface.get_rect().inflate(-44, -8))
     paint.panel(surface, rect, paint.NIGHT, colour)
     for row, line in enumerate(lines):
         paint.text(surface, line, (rect.centerx, rect.top + 14 + 15 * row), 18, anchor="center")

@@ -75,7 +75,7 @@ class Table:
 
 
 def scoreboard() -> Table:
-    return Table("Scoreboard", {"#": 36, "name": 210, "team": 100, "tags": 60, "heard by": 100})
+    return Table("Scoreboard", {"#": 36, "name": 210, "team": 100, "tags": 60, "hearing": 100})
 
 
 def score_rows(console: Console, session: Session) -> list[Row]:

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy import signal
 
 from demo_game.messages import GAME, GAME_BLOCK, VOICE_BLOCK
 from engine_voip import net
@@ -179,3 +180,23 @@ def test_voip_1_takes_effect_live_and_muteall_still_speaks(match):
     wait_for_verdict(match.server, "bob ann", "hear nobody")
     wait_until(lambda: "ann" in match.voiceless.hearing())
     assert "voiceless hears ann" in match.server.ask("sv_voip explain ann voiceless")
+
+
+def treble_db(samples):
+    hz, power = signal.welch(samples, RATE, nperseg=1024)
+    return 10 * np.log10(power[(hz > 2000) & (hz < 3400)].sum() / power[hz < 1000].sum())
+
+
+def test_the_arenas_wall_muffles_and_its_soundproof_room_silences(match):
+    match.bob.send("cl_voipVolume 1")
+    match.server.ask("map arena")
+    match.ann.go("10 0")
+    match.bob.go("5 0 0")
+    listen(match.bob, 0.5)
+    one_loop = listen(match.bob, len(clip()) / RATE)[:, 0]
+    assert rms(one_loop) > 0.003 and treble_db(one_loop) < treble_db(clip()) - 6
+
+    match.ann.go("28 -12")
+    match.bob.go("24 -12")
+    wait_for_verdict(match.server, "ann bob", "soundproof")
+    wait_for_silence(match.bob)
