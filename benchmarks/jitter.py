@@ -67,12 +67,13 @@ def trace(link, seed, seconds):
     for spurt in itertools.count():
         sent_ms += 500 + draw.expovariate(1 / 1000)
         if sent_ms > seconds * 1000:
-            return arrivals
+            break
         count = round((500 + draw.expovariate(1 / 2000)) / FRAME_MS)
         for sequence in range(count):
             sent_ms += FRAME_MS
             arrived_ms = max(arrived_ms, arrive(sent_ms))
             arrivals.append(Arrival(arrived_ms, sent_ms, spurt, sequence, sequence == count - 1))
+    return arrivals
 
 
 def ticks(arrivals, playout):

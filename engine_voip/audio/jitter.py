@@ -92,7 +92,9 @@ class DelayEstimator:
     def _open_slot(self, now_ms: float) -> None:
         self._slot_end_ms = now_ms + _SLOT_MS
         self._packets = 0
-        self._low_ms, self._high_ms, self._lateness_ms = math.inf, -math.inf, 0.0
+        self._low_ms: float = math.inf
+        self._high_ms: float = -math.inf
+        self._lateness_ms: float = 0.0
 
     def _close_slot(self) -> None:
         self._peaks.append(self._peak_ms())

@@ -95,7 +95,7 @@ class Playout:
         if not frames:
             for spurt in self._spurts:
                 if packet.last and spurt.generation == packet.generation:
-                    spurt.ended = spurt.marked_last = True
+                    spurt.ended = True
             return
         place = self._place(packet, length_ms, now_ms)
         if place is None:
@@ -104,7 +104,7 @@ class Playout:
         spurt, start_ms = place
         known_end_ms = spurt.end_ms
         if packet.last:
-            spurt.ended = spurt.marked_last = True
+            spurt.ended = True
         if not spurt.add(packet, start_ms, length_ms, frames):
             self.dropped["duplicate"] += 1
             return
@@ -163,9 +163,9 @@ class Playout:
                 gap_ms = start_ms - newest.end_ms
                 if not self.idle and not newest.ended and -_STRAGGLER_MS < gap_ms <= MAX_BACKLOG_MS:
                     return newest, start_ms
-                # A longer gap is not loss to conceal: the listener was out of range, or the link was down.
-                if newest.marked_last or gap_ms + len(packet.frames) * length_ms <= 0:
+                if gap_ms + len(packet.frames) * length_ms <= 0:
                     return self._place_straggler(packet, length_ms)
+                # Speech after a long gap starts afresh: the listener was out of range, or the link was down.
             elif 0 < newest.generation - unwrap(packet.generation, newest.generation, 8) <= _STRAGGLER_GENERATIONS:
                 return self._place_straggler(packet, length_ms)
         if newest is not None:

@@ -47,7 +47,6 @@ class Spurt:
         self.started = False
         self.ended = False
         """No more is expected: the last packet has come, or another spurt has begun."""
-        self.marked_last = False
         self._end_sequence = packet.sequence
         self._arrived: dict[int, None] = {}
 

@@ -164,6 +164,25 @@ def test_stragglers_are_not_played_and_a_restarted_sender_is():
     assert amplitude_at(call.listener.heard[-4800:], 200) > 0.1
 
 
+def test_speech_that_resumes_after_a_last_mark_is_heard():
+    call = Call(tamper=lambda packet: [packet._replace(last=packet.sequence == 30)])
+    call.speak(tone(200, 0.6))
+    assert amplitude_at(call.listener.heard[-4800:], 200) > 0.1
+
+
+def test_on_a_link_that_stalls_an_overdue_packet_is_met_by_slowing_down():
+    call = Call()
+    for _ in range(6):
+        call.speak(tone(150, 1))
+        before_ms = call.playout.delay_ms
+        held = hold(call, tone(150, 0.04))
+        slowed_ms = call.playout.delay_ms - before_ms
+        held += hold(call, tone(150, 0.16))
+        for packet in held:
+            call.listener.link.send(packet)
+    assert slowed_ms >= 5
+
+
 def test_a_short_stall_loses_nothing_and_catching_up_keeps_the_pitch():
     call = Call()
     voice = tone(150, 6)
