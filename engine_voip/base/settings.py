@@ -31,6 +31,8 @@ class Setting(Generic[T]):
         kind = type(self.default)
         if kind is str and hasattr(value, "__fspath__"):
             value = value.__fspath__()
+        if kind is int and isinstance(value, float) and value.is_integer():
+            value = int(value)  # JSON has one kind of number, and some programs write them all with a point.
         allowed = (int, float) if kind is float else kind
         if not isinstance(value, allowed) or isinstance(value, bool) != (kind is bool):
             raise InputError(f"{name} must be {_KINDS[kind]}, not {value!r}")

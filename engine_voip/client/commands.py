@@ -78,6 +78,9 @@ class Restart(NamedTuple):
 Command = bytes | Choices | Frame | Say | Play | RawSamples | Connect | LinkCode | Restart | EnterGroup | LeaveGroup
 """Bytes are a message from the server."""
 
+SOUNDS = (Say, Play, RawSamples)
+"""The commands that can be large, and whose arrays are still the game's."""
+
 
 class Outgoing(NamedTuple):
     at: float

@@ -2,16 +2,22 @@
 
 import pickle
 import socket
+from collections import deque
 from typing import Any
 
+from engine_voip.client.commands import SOUNDS
 from engine_voip.client.flat import flatten, restore
 
-_LENGTH_BYTES = 4
+_HEADER_BYTES = 5
 _CHUNK = 1 << 16
+_ITEMS, _PIECE, _LAST_PIECE = range(3)
 
 
 class Pipe:
-    """Both ends are ours and no other program can reach the socket, so pickle is safe here."""
+    """Both ends are ours and no other program can reach the socket, so pickle is safe here.
+
+    Sounds go in pieces, behind everything else: a mute or a voice packet must not wait for minutes of music.
+    """
 
     def __init__(self, end: socket.socket) -> None:
         end.setblocking(False)
@@ -19,24 +25,31 @@ class Pipe:
         self.closed = False
         self._unsent = bytearray()
         self._unread = bytearray()
+        self._sounds: deque[memoryview] = deque()
+        self._pieces = bytearray()
 
     @property
     def backlog(self) -> int:
-        return len(self._unsent)
+        return len(self._unsent) + sum(map(len, self._sounds))
 
     def send(self, items: list[Any]) -> None:
         """Queue `items`, and write as much as the socket takes."""
-        if items:
-            data = pickle.dumps(list(map(flatten, items)), pickle.HIGHEST_PROTOCOL)
-            self._unsent += len(data).to_bytes(_LENGTH_BYTES)
-            self._unsent += data
+        urgent = []
+        for item in items:
+            if isinstance(item, SOUNDS):
+                self._sounds.append(memoryview(pickle.dumps(item, pickle.HIGHEST_PROTOCOL)))
+            else:
+                urgent.append(flatten(item))
+        if urgent:
+            self._queue(_ITEMS, pickle.dumps(urgent, pickle.HIGHEST_PROTOCOL))
         try:
-            while self._unsent:
+            while self._unsent or self._queue_piece():
                 del self._unsent[: self.socket.send(self._unsent)]
         except BlockingIOError:
             pass
         except OSError:
             self._unsent.clear()  # `receive` finds the end, after all that the other side still wrote.
+            self._sounds.clear()
 
     def receive(self) -> list[Any]:
         unread = self._unread
@@ -52,7 +65,27 @@ class Pipe:
         except OSError:
             self.closed = True
         items: list[Any] = []
-        while len(unread) >= (end := _LENGTH_BYTES + int.from_bytes(unread[:_LENGTH_BYTES])):
-            items += map(restore, pickle.loads(unread[_LENGTH_BYTES:end]))
+        while len(unread) >= (end := _HEADER_BYTES + int.from_bytes(unread[1:_HEADER_BYTES])):
+            kind, data = unread[0], unread[_HEADER_BYTES:end]
             del unread[:end]
+            if kind == _ITEMS:
+                items += map(restore, pickle.loads(data))
+                continue
+            self._pieces += data
+            if kind == _LAST_PIECE:
+                items.append(pickle.loads(self._pieces))
+                self._pieces = bytearray()
         return items
+
+    def _queue(self, kind: int, data: bytes | memoryview) -> None:
+        self._unsent += bytes([kind]) + len(data).to_bytes(_HEADER_BYTES - 1)
+        self._unsent += data
+
+    def _queue_piece(self) -> bool:
+        if not self._sounds:
+            return False
+        sound = self._sounds.popleft()
+        if rest := sound[_CHUNK:]:
+            self._sounds.appendleft(rest)
+        self._queue(_PIECE if rest else _LAST_PIECE, sound[:_CHUNK])
+        return True

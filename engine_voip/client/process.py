@@ -1,5 +1,6 @@
 """The two places where an `Engine` can run, as `Voice` sees them."""
 
+import copy
 import os
 import socket
 import subprocess
@@ -11,7 +12,7 @@ from contextlib import suppress
 
 from engine_voip.audio import Block
 from engine_voip.base.errors import InputError, VoipError
-from engine_voip.client.commands import Command, Report
+from engine_voip.client.commands import SOUNDS, Command, Report
 from engine_voip.client.pipe import Pipe
 
 FROZEN_FLAG = "--engine-voip-audio"
@@ -107,7 +108,7 @@ class InProcess:
         raise InputError("a Voice made with in_process=True has nothing to wait for: it works inside update()")
 
     def send(self, commands: list[Command]) -> None:
-        self._commands += commands
+        self._commands += [copy.deepcopy(command) if isinstance(command, SOUNDS) else command for command in commands]
 
     def receive(self, *, work: bool) -> list[Report]:
         if not work:

@@ -359,7 +359,7 @@ def _load(sound: Any, rate: int) -> tuple[Block, int]:
     if isinstance(sound, str | os.PathLike):
         samples, rate = read_sound(sound)
     else:
-        samples = check_samples(sound, rate).copy()
+        samples = check_samples(sound, rate)
     if len(samples) > MAX_CLIP_S * rate:
         raise InputError(f"a sound lasts {MAX_CLIP_S} s at most, not {len(samples) / rate:.0f}: pass it in pieces")
     return samples, int(rate)

@@ -1,13 +1,20 @@
 """The bridge's `update`, which is the same for every front."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from engine_voip.base.errors import InputError
+from engine_voip.base.players import PlayerId
 from engine_voip.relay.bridge import Fields
+from engine_voip.routing.members import Member
+
+_COMPARABLE = frozenset({"name", "room", "team", "alive", "spectator"})
 
 
 class Fed(Protocol):
+    @property
+    def members(self) -> Mapping[PlayerId, Member]: ...
+
     @property
     def update(self) -> Callable[..., object]: ...
 
@@ -20,8 +27,13 @@ def update_players(relay: Fed, fields: Fields) -> None:
     rows = fields.pop("players") if fields.keys() == {"players"} else [fields]
     if not isinstance(rows, list):
         raise InputError("update: players must be a list of objects")
-    moves = [row for row in rows if _is_move(row)]
-    others = [row for row in rows if not _is_move(row)] if len(moves) < len(rows) else []
+    members = relay.members
+    moves: list[Any] = []
+    others: list[Any] = []
+    for row in rows:
+        (moves if _is_move(row, members) else others).append(row)
+    if others and not set(map(_whose, others)).isdisjoint(map(_whose, moves)):
+        moves, others = [], rows  # Rows about one player must apply in their order.
     try:
         if moves:
             relay.move([row["player"] for row in moves], [row["position"] for row in moves])
@@ -41,5 +53,18 @@ def update_players(relay: Fed, fields: Fields) -> None:
         raise InputError(f"update: {'; '.join(errors[:5])}" + (f" and {len(errors) - 5} more" if errors[5:] else ""))
 
 
-def _is_move(row: Any) -> bool:
-    return type(row) is dict and len(row) == 2 and type(row.get("player")) in (str, int) and bool(row.get("position"))
+def _whose(row: Any) -> str:
+    return str(row.get("player")) if isinstance(row, dict) else ""
+
+
+def _is_move(row: Any, members: Mapping[PlayerId, Member]) -> bool:
+    """Whether the position is the row's only news. Most hosts repeat the room with every position."""
+    if type(row) is not dict or type(row.get("player")) not in (str, int) or not row.get("position"):
+        return False
+    if len(row) > 2:
+        member = members.get(row["player"])
+        for name, value in row.items():
+            known = getattr(member, name) if member and name in _COMPARABLE else ...
+            if (known != value or type(known) is not type(value)) and name not in ("player", "position"):
+                return False
+    return True

@@ -1,5 +1,6 @@
 """`Relay`: a voice server with its own port and thread, for use inside a game's server."""
 
+import atexit
 import functools
 import ipaddress
 from collections.abc import Callable, Iterator, Mapping
@@ -21,6 +22,7 @@ from engine_voip.relay.forwarder import Forwarder
 from engine_voip.relay.loop import Loop
 from engine_voip.relay.metrics import Reading
 from engine_voip.relay.server import RelayServer
+from engine_voip.routing.members import Member
 from engine_voip.routing.router import GameRule
 from engine_voip.server.settings import ServerSettings
 
@@ -41,7 +43,7 @@ class Relay:
     """Carries voice for clients that join with `Voice.connect`. Any thread may call it.
 
     Clients join with a `ticket`, or with `password` if there is one. `state_dir` keeps the key, bans, mutes and
-    resumption tokens; without it, a new `Relay` is a stranger to the last one's clients. `ticket_secret` lets other
+    resumption tokens; without it, clients must join a new `Relay` afresh. `ticket_secret` lets other
     programs mint tickets. `rule` runs on the relay's thread. The other arguments are `RelaySettings` and
     `ServerSettings`. Port 0 picks a free port: see `address`.
     """
@@ -79,11 +81,13 @@ class Relay:
             self.key = self._server.key.public_key.hex()
             """The public key, as a ticket holds it, and as the `aud` of its JWT."""
             self._loop = Loop(Forwarder(self._server, self._udp), "relay")
+            atexit.register(self.close)
+            stack.callback(atexit.unregister, self.close)
             self._held = stack.pop_all()
 
     ticket = _locked(RelayServer.ticket)
     link_code = _locked(RelayServer.link_code)
-    add = _locked(RelayServer.add)
+    add = _locked(RelayServer.add)  # type: ignore[arg-type]
     update = _locked(RelayServer.update)
     move = _locked(RelayServer.move)
     remove = _locked(RelayServer.remove)
@@ -94,7 +98,7 @@ class Relay:
     explain = _locked(RelayServer.explain)
     clients = _locked(RelayServer.clients)
     counters = _locked(RelayServer.counters)
-    configure = _locked(RelayServer.configure)
+    configure = _locked(RelayServer.configure)  # type: ignore[arg-type]
 
     mute = _locked(RelayServer.mute)
     unmute = _locked(RelayServer.unmute)
@@ -124,6 +128,11 @@ class Relay:
     def players(self) -> Mapping[PlayerId, Player]:
         with self.paused() as server:
             return dict(server.players)
+
+    @property
+    def members(self) -> Mapping[PlayerId, Member]:
+        """The players as the game's rule sees them: live, and only for looking one up."""
+        return self._server.members
 
     @property
     def settings(self) -> ServerSettings:
@@ -164,4 +173,4 @@ def _own_addresses(listen: Address) -> list[Address]:
     texts = (ip.ip if isinstance(ip.ip, str) else ip.ip[0] for card in ifaddr.get_adapters() for ip in card.ips)
     hosts = [ip for ip in map(ipaddress.ip_address, texts) if not ip.is_loopback and not ip.is_link_local]
     usable = sorted((ip for ip in hosts if ip.version == 4 or listen.host == "::"), key=lambda ip: not ip.is_global)
-    return [Address(str(host), listen.port) for host in usable[:MAX_ADDRESSES] or ["127.0.0.1"]]
+    return [Address(str(ip), listen.port) for ip in usable[:MAX_ADDRESSES]] or [Address("127.0.0.1", listen.port)]

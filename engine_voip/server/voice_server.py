@@ -18,7 +18,7 @@ from engine_voip.base.targets import GroupKind, Range, Target, TargetKind
 from engine_voip.protocol import MAX_MESSAGE, control, signals
 from engine_voip.protocol.voice import VOICE_BIT
 from engine_voip.routing.groups import Group
-from engine_voip.routing.members import GameState
+from engine_voip.routing.members import GameState, Member
 from engine_voip.routing.router import SPATIAL, GameRule, Router
 from engine_voip.routing.zones import check_zone
 from engine_voip.server.events import Happening, Journal, PlayerInfo, ServerEvent
@@ -191,6 +191,11 @@ class VoiceServer:
     @property
     def players(self) -> Mapping[PlayerId, Player]:
         return MappingProxyType(self._players)
+
+    @property
+    def members(self) -> Mapping[PlayerId, Member]:
+        """The players as the game's rule sees them: live, and only for reading."""
+        return MappingProxyType(self._router.members)
 
     def find(self, typed: str) -> PlayerId:
         """The player, present or muted, whose number, id or name someone typed."""

@@ -32,6 +32,7 @@ def test_a_bucket_allows_its_burst_and_then_its_rate():
         ({"volume": "1"}, "must be a number"),
         ({"muted": 1}, "true or false"),
         ({"frames_per_packet": 13}, "from 1 to 12"),
+        ({"frames_per_packet": 2.5}, "a whole number"),
         ({"profile": "hifi"}, "modern, classic"),
         ({"target": "team all"}, "is no target"),
         ({"target": "radio"}, "needs a name"),
@@ -40,6 +41,10 @@ def test_a_bucket_allows_its_burst_and_then_its_rate():
 def test_a_bad_setting_names_its_cause(change, words):
     with pytest.raises(InputError, match=words):
         VoiceSettings().replace(**change)
+
+
+def test_a_whole_number_may_have_a_point():
+    assert repr(VoiceSettings(frames_per_packet=4.0).frames_per_packet) == "4"
 
 
 @pytest.mark.parametrize("bad", [(1,), (1, 2, 3, 4), "12", None, (math.nan, 0), (math.inf, 0, 0), (2e9, 0), ("a", 1)])

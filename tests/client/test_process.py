@@ -1,5 +1,6 @@
 """The real audio process, on the real clock."""
 
+import enum
 import os
 import select
 import signal
@@ -7,10 +8,15 @@ import socket
 import sys
 import time
 
+import numpy as np
+import numpy as np
 import pytest
 import soundfile
 
 from engine_voip import Connection, Voice, VoiceServer
+from engine_voip.client.pipe import Pipe
+from engine_voip.client.commands import Frame, Play
+from engine_voip.client.pipe import Pipe
 from tests.support.process import Program, wait_until
 from tests.support.speech import clip_path, rms
 
@@ -19,7 +25,7 @@ pytestmark = pytest.mark.realtime
 
 @pytest.fixture
 def game(tmp_path):
-    server = VoiceServer()
+    server = VoiceServer(allow="spatial groups")
     ann = Voice(use_devices=False, input_file=clip_path())
     bob = Voice(use_devices=False, output_file=tmp_path / "out.wav")
     voices = {"ann": ann, "bob": bob}
@@ -63,6 +69,46 @@ def test_a_crashed_audio_process_returns_with_its_choices_and_keeps_the_recordin
     assert (tmp_path / "out+.wav").exists()
 
 
+def test_a_crash_neither_repeats_a_refused_request_nor_loses_a_waiting_one(game):
+    ann, bob, play_until = game
+    ann.join_group("plot")
+    play_until(lambda: any(getattr(event, "code", "") == "no_such_group" for event in ann.events()))
+    bob.create_group("plot")
+    play_until(lambda: bob.standing.group)
+    for voice in (ann, bob):
+        kill(voice)
+    bob.create_group("other")
+    play_until(lambda: bob.standing.group == "other" and ann.standing.groups == bob.standing.groups)
+    assert ann.standing.group == ""
+    assert not [event for event in ann.events() if getattr(event, "code", "") == "no_such_group"]
+
+
+def test_the_games_own_enums_and_long_music_do_not_upset_the_audio_process(game):
+    ann, bob, play_until = game
+    room, player = enum.StrEnum("Room", "cave").cave, enum.IntEnum("Id", "eve").eve
+    bob.ignore(player)
+    bob.update(room=room, muffle={player: 1})
+    bob.play(np.zeros((480_000, 2), np.float32))
+    ann.say(np.zeros(480_000, np.float32))
+    ann.stop_saying()
+    play_until(lambda: bob.speakers and bob.speakers[0].level and not ann.status.saying)
+    assert not [event for event in bob.events() if getattr(event, "code", "") == "crashed"]
+
+
+def test_a_mute_overtakes_a_long_sound_on_its_way_to_the_audio_process():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        game, worker, arrived = Pipe(ours), Pipe(theirs), []
+        music = os.urandom(8 << 20)
+        game.send(["key"], bulk=[music, b"shot"])
+        game.send(["mute"])
+        while len(arrived) < 4:
+            arrived += worker.receive()
+            game.send([])
+    assert arrived == ["key", "mute", music, b"shot"]
+    assert game.backlog == 0
+
+
 def test_a_stalled_game_stops_sending_and_its_old_speech_is_dropped(game):
     ann, _, play_until = game
     play_until(lambda: ann.status.sending)
@@ -71,6 +117,18 @@ def test_a_stalled_game_stops_sending_and_its_old_speech_is_dropped(game):
     late = []
     wait_until(lambda: late.extend(ann.outgoing()) or not ann.status.sending)
     assert not [message for message in late if message[0] & 0x80 and len(message) > 10]
+
+
+def test_a_key_release_overtakes_a_long_sound():
+    music = np.arange(2_000_000, dtype=np.float32)
+    one, two = socket.socketpair()
+    with one, two:
+        game, worker, got = Pipe(one), Pipe(two), []
+        game.send([Play(music, 48000, 1.0, None)])
+        game.send([Frame(at=1.0)])
+        wait_until(lambda: game.send([]) or got.extend(worker.receive()) or len(got) == 2, step=0)
+    assert got[0] == Frame(at=1.0)
+    assert np.array_equal(got[1].samples, music)
 
 
 GAME = """

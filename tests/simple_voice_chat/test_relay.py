@@ -12,6 +12,7 @@ import soundfile
 from engine_voip import InputError
 from engine_voip.compat.simple_voice_chat import SimpleVoiceChatRelay
 from engine_voip.compat.simple_voice_chat import messages as m
+from engine_voip.relay.feed import update_players
 from tests.support.process import Program, wait_until
 from tests.support.speech import clip, clip_path, intelligibility
 from tests.support.system import ROOT
@@ -126,3 +127,13 @@ def test_real_speech_through_the_example_host(tmp_path):
     with Program(sys.executable, ROOT / "examples/simple_voice_chat/host.py", clip_path("cards"), cwd=tmp_path) as host:
         assert host.wait() == 0, host.output
     assert intelligibility(clip("cards"), soundfile.read(tmp_path / "bob-heard.wav")[0]) > 0.95
+
+
+def test_an_update_that_repeats_the_room_still_sees_every_change():
+    with SimpleVoiceChatRelay(None) as relay:
+        relay.add(ANN)
+        for row in ({"room": "a"}, {"room": "a"}, {"room": "b"}, {"room": "b", "spectator": True}):
+            position = [len(row), ord(row["room"]), 0]
+            update_players(relay, {"players": [{"player": ANN, "position": position, **row}]})
+            member = relay.members[ANN]
+            assert (member.room, member.spectator, list(member.position)) == (row["room"], len(row) == 2, position)

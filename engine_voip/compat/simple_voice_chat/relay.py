@@ -2,13 +2,14 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
 from engine_voip.base.errors import InputError, VoipError
+from engine_voip.base.players import PlayerId
 from engine_voip.base.storage import StrPath
 from engine_voip.compat.simple_voice_chat.post import Message
 from engine_voip.compat.simple_voice_chat.server import SimpleVoiceChatServer
@@ -18,6 +19,7 @@ from engine_voip.net.udp import UdpSocket
 from engine_voip.relay.config import read_config, write_default_config
 from engine_voip.relay.loop import Loop
 from engine_voip.relay.metrics import Reading
+from engine_voip.routing.members import Member
 from engine_voip.routing.router import GameRule
 
 log = logging.getLogger(__name__)
@@ -133,6 +135,11 @@ class SimpleVoiceChatRelay:
         with self._loop.paused():
             router = self._server.router
             return router.explain(router.member(speaker), router.member(listener), time.monotonic())
+
+    @property
+    def members(self) -> Mapping[PlayerId, Member]:
+        """The players as the game's rule sees them: live, and only for looking one up."""
+        return self._server.router.members
 
     @property
     def address(self) -> Address | None:
