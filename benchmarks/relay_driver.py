@@ -68,7 +68,7 @@ class Client:
 
 
 class Relay(Driver):
-    """Each group is a room, heard by proximity, in 3D. Positions come over the bridge if `fed`, or else from clients."""
+    """Each group is a room, heard by proximity, in 3D. Positions come over the bridge if `fed`, else from clients."""
 
     def __init__(self, scene, fed=True):
         super().__init__(scene)
