@@ -45,7 +45,7 @@ def write_default_config(path: Path, shape: type[Settings]) -> None:
         return
     declared = shape.declared()
     if path.suffix.lower() == ".json":
-        text = json.dumps({name: setting.default for name, setting in declared.items()}, indent=2)
+        text = json.dumps({name: setting.default for name, setting in declared.items() if setting.saved}, indent=2)
     else:
         lines = ["# Each setting is shown with its default. To change one, remove its #.", f"format = {FORMAT}"]
         for name, setting in declared.items():

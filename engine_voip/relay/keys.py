@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from engine_voip.base.errors import InputError
-from engine_voip.base.storage import read_text, write_atomic
+from engine_voip.base.storage import read_text, user_dir, write_atomic
 from engine_voip.net.keys import Identity
 
 
@@ -26,8 +26,11 @@ def kept_secret(path: Path, make: Callable[[], str]) -> str:
     return read_secret(path)
 
 
-def relay_key(folder: Path | None) -> Identity:
-    return Identity.load(folder / "key.json") if folder else Identity()
+def relay_key(folder: Path | None, *, pinned: bool) -> Identity:
+    """A key that clients pin, as those with a password do, must last even if the relay has no folder."""
+    if folder:
+        return Identity.load(folder / "key.json")
+    return Identity.load(user_dir() / "relay-key.json") if pinned else Identity()
 
 
 def ticket_secret(folder: Path | None) -> str:

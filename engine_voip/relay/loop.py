@@ -94,5 +94,6 @@ class Loop:
                 self._wakes_at = now + wait_s
                 self._watched = sockets = front.sockets
             # Not poll or epoll, which round the wait up to a millisecond.
-            if bell in select.select([bell, *sockets], (), (), wait_s if wait_s > 0 else 0)[0]:
+            watched: list[socket.socket | UdpSocket] = [bell, *sockets]
+            if bell in select.select(watched, (), (), wait_s if wait_s > 0 else 0)[0]:
                 bell.recv(4096)

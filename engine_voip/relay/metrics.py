@@ -103,7 +103,7 @@ def _make_server(address: Address, read: Callable[[], Reading], healthy: Callabl
             self.end_headers()
             self.wfile.write(body)
 
-        def log_message(self, *_: object) -> None:  # type: ignore[override]
+        def log_message(self, *_: object) -> None:
             pass
 
     class MetricsServer(socketserver.ThreadingTCPServer):

@@ -72,7 +72,7 @@ class RelayServer(VoiceServer):
         self.options, routing = _split(RelaySettings(), settings)
         super().__init__(clock=clock, state_dir=state_dir, rule=rule, **routing)
         folder = None if state_dir is None else Path(state_dir)
-        self.key = keys.relay_key(folder)
+        self.key = keys.relay_key(folder, pinned=bool(password))
         tickets = Tickets(keys.ticket_secret(folder) if ticket_secret is None else ticket_secret, self.key.public_key)
         self.admission = Admission(tickets, password, folder, wall_clock)
         info = {"voip": 1, "game": GAME, "version": VERSION, "key": self.key.fingerprint}

@@ -51,3 +51,9 @@ class StartSettings(Settings):
 @dataclass(frozen=True)
 class RelayConfig(ServerSettings, RelaySettings, StartSettings):
     """The keys of relay.toml."""
+
+    client_positions: bool = setting(
+        True,
+        "Believe the positions and rooms that clients report, until the game gives a position. Clients can lie. "
+        "With --bridge the default is false.",
+    )

@@ -6,10 +6,14 @@ from pathlib import Path
 import engine_voip
 from engine_voip.adapters.pyinstaller import native_libraries
 
-# The package loads its public names on first use, from the modules that its stub names.
-_stub = Path(engine_voip.__file__).with_suffix(".pyi")
-_public = re.findall(r"^from (\.\S+) import", _stub.read_text(encoding="utf-8"), re.MULTILINE)
-
 binaries = native_libraries()
-datas = [(str(_stub), "engine_voip")]
-hiddenimports = [f"engine_voip{module}" for module in (*_public, ".client.worker")]
+datas = []
+hiddenimports = ["engine_voip.client.worker"]
+
+# These packages load their public names on first use, from the modules that their stubs name.
+for _package in ("engine_voip", "engine_voip.net"):
+    _folder = _package.replace(".", "/")
+    _stub = Path(engine_voip.__file__).parents[1] / _folder / "__init__.pyi"
+    datas.append((str(_stub), _folder))
+    _modules = re.findall(r"^from (\.\S+) import", _stub.read_text(encoding="utf-8"), re.MULTILINE)
+    hiddenimports += [_package + module for module in _modules]
