@@ -39,6 +39,19 @@ def parse_target(text: str) -> Target | Picks:
     return Picks(frozenset(map(int, numbers)), "crosshair" in words, "attacker" in words)
 
 
+def _check_target(target: Target) -> Target:
+    """`Target`'s own constructor takes anything."""
+    if target.kind == TargetKind.RADIO:
+        proper = Target.radio(target.channel)
+    elif target.kind == TargetKind.DIRECT:
+        proper = Target.direct(*target.players)
+    else:
+        proper = Target(TargetKind(target.kind)) if target.kind in _PLAIN else NOBODY
+    if proper != target:
+        raise InputError(f"{target!r} is no target: use text such as 'team', Target.radio(name) or Target.direct(*ids)")
+    return proper
+
+
 class Aimer:
     """Looks up picks. A number stays with the player who held it first, and never passes to the slot's next holder.
 
@@ -64,7 +77,7 @@ class Aimer:
     ) -> Target:
         if not isinstance(target, str | Target):
             raise InputError(f"a target is text, such as 'team', or a Target, not {target!r}")
-        picks = parse_target(target) if isinstance(target, str) else target
+        picks = parse_target(target) if isinstance(target, str) else _check_target(target)
         if isinstance(picks, Target):
             self._held = None
             return picks

@@ -7,12 +7,17 @@ from typing import TYPE_CHECKING, NamedTuple
 from engine_voip.audio import Block
 from engine_voip.base.players import Player, PlayerId, Vector
 from engine_voip.base.targets import Range, Target
+from engine_voip.client.aim import NOBODY
+from engine_voip.client.membership import Home, Request
 from engine_voip.client.settings import VoiceSettings
 from engine_voip.client.state import Event, Speaker, Status
-from engine_voip.protocol.control import EnterGroup, LeaveGroup, Standing
+from engine_voip.protocol.control import Standing
 
 if TYPE_CHECKING:
     from engine_voip.client.relay_link import Join
+
+MAX_CLIP_S = 600
+"""One sound given to `say`, `play` or `raw_samples`, and all that waits to be said."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Frame(NamedTuple):
 
     at: float = -1e9
     talking: bool = False
-    target: Target = Target()
+    target: Target = NOBODY
     range: Range = Range.NORMAL
     yaw: float | None = None
     pitch: float = 0.0
@@ -75,7 +80,7 @@ class Restart(NamedTuple):
     """The game's connection is a new one."""
 
 
-Command = bytes | Choices | Frame | Say | Play | RawSamples | Connect | LinkCode | Restart | EnterGroup | LeaveGroup
+Command = bytes | Choices | Frame | Say | Play | RawSamples | Connect | LinkCode | Restart | Request | Home
 """Bytes are a message from the server."""
 
 SOUNDS = (Say, Play, RawSamples)
@@ -97,4 +102,4 @@ class Players(NamedTuple):
     players: Mapping[PlayerId, Player]
 
 
-Report = Outgoing | Snapshot | Players | Standing | Connect | Event
+Report = Outgoing | Snapshot | Players | Standing | Connect | Home | Event

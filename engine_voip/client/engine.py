@@ -13,6 +13,7 @@ from engine_voip.client import commands as c
 from engine_voip.client import meter
 from engine_voip.client.hardware import Hardware
 from engine_voip.client.hearing import Hearing
+from engine_voip.client.membership import Home
 from engine_voip.client.session import Session
 from engine_voip.client.settings import VoiceSettings
 from engine_voip.client.state import Connection, ConnectionChanged, Notice, Status
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from engine_voip.client.relay_link import Join, RelayLink
 
 SNAPSHOT_INTERVAL_S = 1 / 30
+HEAD_START_S = 0.2
+"""A change of group waits this long behind the last speech, which it might otherwise overtake and redirect."""
 
 _SILENCE = np.zeros((BLOCK, 2), np.float32)
 _SILENCE.flags.writeable = False
@@ -55,6 +58,7 @@ class Engine:
         # What `Voice` was last told.
         self._state = self._session.state
         self._standing = self._session.standing
+        self._home = self._session.membership.home
         self._roster: Mapping[int, Player] = self._session.roster
         self._snapshot = c.Snapshot(Status(), (), 0)
         self._join: Join | None = None
@@ -112,9 +116,9 @@ class Engine:
                 self._talker.follow(command)
             case c.Choices():
                 self._choose(command, now)
-            case c.Say():
+            case c.Say() if command.number > self._last_say:  # A stop overtakes the long clips before it.
                 self._last_say = command.number
-                self._talker.say(command)
+                self._talker.say(command, now)
             case c.Play() if mixer:
                 mixer.play(*command)
             case c.RawSamples() if mixer:
@@ -123,7 +127,12 @@ class Engine:
                 except InputError as error:
                     self._reports.append(Notice("stream_full", str(error)))
             case control.EnterGroup() | control.LeaveGroup():
-                self._session.request(command)
+                self._session.request(
+                    command, (now if self._talker.sending else self._talker.stopped_at) + HEAD_START_S
+                )
+                self._follow_session(now)
+            case Home():
+                self._session.membership.home = command
             case c.Restart() if self._choices.settings.enabled:
                 self._session.restart()
                 self._follow_session(now)
@@ -166,6 +175,14 @@ class Engine:
             self._standing = session.standing
             self._talker.stand(session.standing, now)
             self._reports.append(session.standing)
+        membership = session.membership
+        self._talker.hold(membership.changing, now)
+        if membership.granted is not None:
+            self._talker.arrive(membership.granted, now)
+            membership.granted = None
+        if membership.home is not self._home:
+            self._home = membership.home
+            self._reports.append(membership.home)
         if session.advice:
             self._talker.transmitter.advise(session.advice.loss / 100, session.advice.congested, now)
             session.advice = None
@@ -184,7 +201,7 @@ class Engine:
             if session.id is not None and (reports := self._hearing.reports(now)):
                 session.signal(signals.Report(session.id, reports[: signals.MAX_REPORTS]))
         self._whereabouts.run(session, self._frame, now)
-        # Control goes first: a change of group or channel is then in force for the voice behind it.
+        # Control goes first: an unmute or a new channel is then in force for the voice behind it.
         outgoing = self._outgoing + session.outgoing(now) + self._talker.messages
         self._voice_bytes_sent += sum(map(len, self._talker.messages))
         self._outgoing, self._talker.messages = [], []

@@ -9,9 +9,10 @@ from pathlib import Path
 from engine_voip.base.errors import VoipError
 from engine_voip.base.players import Player, PlayerId
 from engine_voip.client import commands as c
+from engine_voip.client.membership import Home, Request
 from engine_voip.client.process import AudioProcess, InProcess
 from engine_voip.client.state import Connection, ConnectionChanged, Event, Notice, Speaker, Status, StoppedTalking
-from engine_voip.protocol.control import EnterGroup, Standing
+from engine_voip.protocol.control import Standing
 
 MAX_EVENTS = 8192
 """A game that never asks for events keeps only the newest."""
@@ -40,10 +41,10 @@ class Mirror:
         self.speakers: tuple[Speaker, ...] = ()
         self.players: Mapping[PlayerId, Player] = {}
         self.connect: c.Connect | None = None
-        self.group: EnterGroup | None = None
-        """The last that the player asked for, with its password."""
         self.says = 0
         self.closed = False
+        self._home = Home()
+        self._request: Request | None = None
         self._clock = clock
         self._events = events
         self._commands: list[c.Command] = [choices]
@@ -63,6 +64,10 @@ class Mirror:
     def choose(self, choices: c.Choices) -> None:
         self.choices = choices
         self.send(choices)
+
+    def change_group(self, request: Request) -> None:
+        self._request = request
+        self.send(request)
 
     def exchange(self, *, work: bool) -> None:
         """Pass on what is queued, and take in what was reported."""
@@ -107,16 +112,15 @@ class Mirror:
                 case c.Players():
                     self.players = report.players
                 case Standing():
-                    self._stand(report)
+                    self.standing = report
+                case Home():
+                    self._home = report
+                    if report.answered == self._request:
+                        self._request = None
                 case c.Connect():
                     self.connect = report
                 case _:
                     self._events.append(report)
-
-    def _stand(self, standing: Standing) -> None:
-        if self.group and self.standing.group == self.group.name != standing.group and standing.player is not None:
-            self.group = None
-        self.standing = standing
 
     def _go_quiet(self, state: ConnectionChanged) -> None:
         self._events.extend(StoppedTalking(speaker.player) for speaker in self.speakers)
@@ -139,7 +143,7 @@ class Mirror:
             dead, self.engine = self.engine, AudioProcess()
             dead.close()
             self._continue_recording()
-            self._commands = [command for command in (self.choices, self.connect, self.group) if command]
+            self._commands = [command for command in (self.choices, self._home, self._request, self.connect) if command]
             self._flush()
 
     def _continue_recording(self) -> None:

@@ -1,5 +1,6 @@
 """Objects between the game's process and its own audio process, over a socket that never blocks."""
 
+import io
 import pickle
 import socket
 from collections import deque
@@ -11,6 +12,20 @@ from engine_voip.client.flat import flatten, restore
 _HEADER_BYTES = 5
 _CHUNK = 1 << 16
 _ITEMS, _PIECE, _LAST_PIECE = range(3)
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, item: Any) -> Any:
+        """An id or a room may be one of the game's own enums, whose class the audio process does not have."""
+        if isinstance(item, int | str) and not type(item).__module__.startswith("engine_voip."):
+            return (int, (int.__int__(item),)) if isinstance(item, int) else (str, (str.__str__(item),))
+        return NotImplemented
+
+
+def _pickle(item: Any) -> memoryview:
+    file = io.BytesIO()
+    _Pickler(file, pickle.HIGHEST_PROTOCOL).dump(item)
+    return file.getbuffer()
 
 
 class Pipe:
@@ -36,12 +51,12 @@ class Pipe:
         """Queue `items`, and write as much as the socket takes."""
         urgent = []
         for item in items:
-            if isinstance(item, SOUNDS):
-                self._sounds.append(memoryview(pickle.dumps(item, pickle.HIGHEST_PROTOCOL)))
+            if isinstance(item, SOUNDS) and item.samples is not None:
+                self._sounds.append(_pickle(item))
             else:
                 urgent.append(flatten(item))
         if urgent:
-            self._queue(_ITEMS, pickle.dumps(urgent, pickle.HIGHEST_PROTOCOL))
+            self._queue(_ITEMS, _pickle(urgent))
         try:
             while self._unsent or self._queue_piece():
                 del self._unsent[: self.socket.send(self._unsent)]
@@ -77,7 +92,7 @@ class Pipe:
                 self._pieces = bytearray()
         return items
 
-    def _queue(self, kind: int, data: bytes | memoryview) -> None:
+    def _queue(self, kind: int, data: memoryview) -> None:
         self._unsent += bytes([kind]) + len(data).to_bytes(_HEADER_BYTES - 1)
         self._unsent += data
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from engine_voip.base.errors import BadPacket, InputError
 from engine_voip.base.players import Player, check_name, check_player, printable
+from engine_voip.client.membership import Membership, Request
 from engine_voip.client.state import Connection, ConnectionChanged, Event, Notice
 from engine_voip.net.reliable import BacklogFull, ReliableStream
 from engine_voip.protocol import MAX_MESSAGE, VERSION, control, signals
@@ -39,10 +40,8 @@ class Session:
         self.events: list[Event] = []
         self.dropped: Counter[str] = Counter()
         self.voice_bytes = 0
+        self.membership = Membership()
         self._wishes = control.Wishes()
-        self._group: control.EnterGroup | None = None
-        self._asked: control.EnterGroup | None = None
-        self._leaving = False
         self._signals: list[signals.ClientSignal] = []
         self._heard_at: float | None
         self._call_at: float
@@ -68,13 +67,9 @@ class Session:
             self._wishes = wishes
             self._tell(wishes)
 
-    def request(self, request: control.EnterGroup | control.LeaveGroup) -> None:
-        """Ask now or, without a session, at the start of the next."""
-        self._leaving = isinstance(request, control.LeaveGroup)
-        self._asked = request if isinstance(request, control.EnterGroup) else None
-        if self._leaving or not self.connected:
-            self._group = self._asked
-        self._tell(request)
+    def request(self, request: Request, not_before: float = -math.inf) -> None:
+        """Ask to enter or leave a group, as soon as there is a session."""
+        self.membership.ask(request, not_before)
 
     def signal(self, signal: signals.ClientSignal) -> None:
         self._signals.append(signal)
@@ -119,6 +114,8 @@ class Session:
                 # An unanswered ping is soon repeated, so that heavy loss is not mistaken for a lost server.
                 self._signals.append(signals.Ping(self.id))
                 self._call_at = now + HELLO_INTERVAL_S
+        if request := self.membership.due(now):
+            self._tell(request)
         messages = [signals.write_signal(signal) for signal in self._signals]
         self._signals.clear()
         return messages + self._segments(now)
@@ -128,6 +125,7 @@ class Session:
         self.id = None
         self.standing = Standing()
         self.roster = {}
+        self.membership.start_over()
         self._signals.clear()
         self._stream = ReliableStream()
         self._nonce = secrets.randbits(32)
@@ -176,9 +174,7 @@ class Session:
         self.id = welcome.session
         self._heard_at = now
         self._call_at = now + signals.PING_INTERVAL_S
-        self._tell(control.Begin(self._wishes, self._group))
-        if self._leaving:
-            self._tell(control.LeaveGroup())
+        self._tell(control.Begin(self._wishes, self.membership.home.entry))
 
     def _on_control(self, message: control.ServerControl) -> None:
         match message:
@@ -188,6 +184,7 @@ class Session:
                 self._on_standing(message.standing)
             case control.Refusal():
                 self.events.append(Notice(printable(message.code), printable(message.message)))
+                self.membership.refuse(message.code)
 
     def _on_roster(self, change: control.Roster) -> None:
         roster = self.roster = dict(self.roster)
@@ -202,11 +199,4 @@ class Session:
     def _on_standing(self, standing: Standing) -> None:
         self.state = _CONNECTED
         self.standing = replace(standing, room=printable(standing.room), group=printable(standing.group))
-        if not standing.group:
-            self._group, self._leaving = None, False
-        elif not self._leaving:
-            # Keep what it takes to return to this group, or to make it again after the server restarts.
-            known = (group for group in (self._asked, self._group) if group and group.name == standing.group)
-            password = next((group.password for group in known), None)
-            kind = next((group.kind for group in standing.groups if group.name == standing.group), None)
-            self._group = control.EnterGroup(standing.group, password, kind)
+        self.membership.stand(self.standing)

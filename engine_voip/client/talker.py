@@ -14,7 +14,8 @@ from engine_voip.audio.activation import VoiceActivation
 from engine_voip.audio.sample_queue import SampleQueue
 from engine_voip.audio.transmitter import Transmitter
 from engine_voip.base.targets import Range, Target, TargetKind
-from engine_voip.client.commands import Frame, Say
+from engine_voip.client.aim import NOBODY
+from engine_voip.client.commands import MAX_CLIP_S, Frame, Say
 from engine_voip.client.settings import VoiceSettings
 from engine_voip.client.state import Notice
 from engine_voip.codec.packet import Packet
@@ -28,8 +29,11 @@ LEASE_S = 1.0
 """A stalled game never sees the key go up, so a press counts for this long after each update."""
 
 _MAX_CLIP_LAG_S = 0.5
+_PAUSE_S = 0.5
 _MARGIN_S = 1e-4
 _CARRY = (TargetKind.SPATIAL, TargetKind.RADIO)  # The targets for which the range matters.
+_WITHHELD = Notice("withheld", "You are not in the group, so nobody hears you until you stop talking and start again.")
+_CLIPS_FULL = Notice("stream_full", f"At most {MAX_CLIP_S} s can wait to be said, so a clip was left out.")
 
 
 class Talker:
@@ -37,6 +41,7 @@ class Talker:
         self.messages: list[bytes] = []
         self.notices: list[Notice] = []
         self.sending = False
+        self.stopped_at = -math.inf
         self.last_block: Block | None = None
         """The newest sound from the microphone or the clip, for the meter."""
         self.transmitter = Transmitter()
@@ -53,6 +58,9 @@ class Talker:
         """Sound from before this time belongs to another target, or to none."""
         self._clip = SampleQueue(1)
         self._clip_at: float | None = None
+        self._held = False
+        self._withheld_until = -math.inf
+        self._warned = False
         self._told = ""
 
     @property
@@ -67,6 +75,11 @@ class Talker:
         self._settings = settings
         if was_open != self._is_open() or (settings.voice_activation != before.voice_activation and not self._clip):
             self._cut(now, keep=False)
+            self._withheld_until = -math.inf
+        if (settings.target, settings.range) != (before.target, before.range):
+            # Only the next update can say whom the new setting means, and a stalled game may be long in making one.
+            self._frame = self._frame._replace(target=NOBODY)
+            self._take_aim(now)
         self._send(
             self.transmitter.configure(
                 profile=settings.profile,
@@ -83,6 +96,19 @@ class Talker:
         if was_open != self._is_open():
             self._cut(now, keep=False)
 
+    def hold(self, held: bool, now: float) -> None:
+        """Send nothing while the player's group is in doubt. A clip waits."""
+        if held != self._held:
+            self._cut(now)
+            self._held = held
+
+    def arrive(self, granted: bool, now: float) -> None:
+        """The player is in the group that they wanted, or not. If not, what they are saying was meant for it."""
+        self._withheld_until = -math.inf if granted else now + _PAUSE_S
+        self._warned = False
+        if not granted:
+            self._drop_clip(now)
+
     def played(self, block: Block) -> None:
         if self._cleanup:
             self._cleanup.played(block)
@@ -97,9 +123,11 @@ class Talker:
         if not self._clip:
             self._cut(now, keep=False)
 
-    def say(self, say: Say) -> None:
+    def say(self, say: Say, now: float) -> None:
         if say.samples is None:
-            self._clip = SampleQueue(1)
+            self._drop_clip(now)
+        elif self._clip.waiting_s + len(say.samples) / say.rate > MAX_CLIP_S + _MARGIN_S:
+            self.notices.append(_CLIPS_FULL)
         else:
             self._clip.push(say.samples, say.rate)
 
@@ -107,6 +135,8 @@ class Talker:
         self.run(frame.at)
         before, self._frame = self._frame, frame
         if frame.talking:
+            if not before.talking:
+                self._withheld_until = -math.inf
             if not self.key_held(frame.at) and not self._settings.voice_activation and self._clip_at is None:
                 self._cut(frame.at)
             self._key_until = frame.at + LEASE_S
@@ -117,7 +147,7 @@ class Talker:
         if self._clip and self._clip_at is None and self._standing.player is not None:
             self._cut(frame.at)
             self._clip_at = frame.at
-        if frame.talking or self._clip:
+        if frame.talking or self._clip_at is not None:
             self._explain_silence()
         else:
             self._told = ""
@@ -127,7 +157,7 @@ class Talker:
         while self._captured and self._captured[0][0] <= now + _MARGIN_S:
             self._hear(*self._captured.popleft())
         if self._clip_at is not None:
-            self._speak_clip(max(self._clip_at, now - _MAX_CLIP_LAG_S), now)
+            self._speak_clip(now if self._held else max(self._clip_at, now - _MAX_CLIP_LAG_S), now)
 
     def _take_aim(self, at: float) -> None:
         aim = self._frame.target, self._frame.range if self._frame.target.kind in _CARRY else Range.NORMAL
@@ -140,7 +170,7 @@ class Talker:
         settings, target = self._settings, self._aim[0]
         return (
             settings.enabled
-            and not (settings.muted or settings.deafened or _refusal(self._standing, target))
+            and not (self._held or settings.muted or settings.deafened or _refusal(self._standing, target))
             and (target.kind is not TargetKind.DIRECT or bool(target.players))
         )
 
@@ -170,10 +200,16 @@ class Talker:
             blocks = self._activation.feed(block, cleanup.speech_probability, self._settings.activation_threshold)
         else:
             blocks = []
+        if blocks and end < self._withheld_until:
+            self._withheld_until = end + _PAUSE_S
+            if not self._warned:
+                self.notices.append(_WITHHELD)
+            self._warned = True
+            return
         for piece in blocks:
             self._feed(piece, end)
         if not blocks and self.sending:
-            self._stop(keep=True)
+            self._stop(end, keep=True)
 
     def _speak_clip(self, at: float, now: float) -> None:
         while self._clip and at + BLOCK_S <= now + _MARGIN_S:
@@ -186,20 +222,25 @@ class Talker:
             self._clip_at = self.last_block = None
             self._cut(now)
 
+    def _drop_clip(self, now: float) -> None:
+        self._clip = SampleQueue(1)
+        if self._clip_at is not None:
+            self._speak_clip(now, now)
+
     def _feed(self, block: Block, now: float) -> None:
         self.sending = True
         self._send(self.transmitter.feed(block, now))
 
     def _cut(self, at: float, keep: bool = True) -> None:
         """End the sentence, and let nothing from before `at` into the next."""
-        self._stop(keep)
+        self._stop(at, keep)
         self._activation.reset()
         self._clean_since = at
 
-    def _stop(self, keep: bool) -> None:
+    def _stop(self, at: float, keep: bool) -> None:
         if self.sending:
             self._send(self.transmitter.finish() if keep else self.transmitter.discard())
-            self.sending = False
+            self.sending, self.stopped_at = False, at
 
     def _send(self, packets: list[Packet]) -> None:
         for packet in packets:

@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from engine_voip.audio import RATE, Block
 from engine_voip.audio.files import Pcm, check_samples, decode_pcm, read_sound, to_mono
 from engine_voip.base.errors import InputError
@@ -18,6 +20,7 @@ from engine_voip.base.storage import StrPath
 from engine_voip.base.targets import GroupKind, Range, Target, check_channel
 from engine_voip.client import commands as c
 from engine_voip.client.aim import Aimer
+from engine_voip.client.commands import MAX_CLIP_S
 from engine_voip.client.mirror import MAX_EVENTS, Mirror
 from engine_voip.client.preferences import MAX_VOLUME, Preferences
 from engine_voip.client.process import AudioProcess, InProcess
@@ -28,9 +31,6 @@ from engine_voip.protocol.control import Standing
 
 if TYPE_CHECKING:
     from engine_voip.audio.devices import Devices
-
-MAX_CLIP_S = 600
-"""One sound given to `say`, `play` or `raw_samples`."""
 
 _RENEW_S = 0.1
 _CURVE_POINTS = 101
@@ -169,7 +169,6 @@ class Voice:
     def reset(self) -> None:
         """Start a new session, because the game has connected to a server anew."""
         self._mirror.forget_outgoing()
-        self._aimer.forget_numbers()
         self._mirror.send(c.Restart())
 
     def close(self) -> None:
@@ -232,6 +231,7 @@ class Voice:
         if "target" in changes:
             self._aimer.forget_numbers()
         self._choose(settings=settings)
+        self._renew_frame()
         declared = settings.declared()
         saved = {name: getattr(settings, name) for name in changes if declared[name].saved}
         if self._preferences and saved:
@@ -255,17 +255,17 @@ class Voice:
 
     def set_volume(self, player: PlayerId, volume: float) -> None:
         """From 0 to 4; 1 is normal."""
-        volume = _GAIN.accept("a player's volume", volume)
+        volume = _number(_GAIN, "a player's volume", volume)
         self._choose(volumes={**self._mirror.choices.volumes, check_player(player): volume})
         if self._preferences:
             self._preferences.set_volume(player, volume)
 
     def set_distance_curve(self, curve: Callable[[float], float] | None) -> None:
         """`curve` gives the gain at a distance, which runs from 0 to 1, the speaker's range. None is the default."""
+        if curve is not None and not callable(curve):
+            raise InputError(f"a distance curve is a function, not {curve!r}")
         shares = (point / (_CURVE_POINTS - 1) for point in range(_CURVE_POINTS))
-        table = (
-            tuple(_GAIN.accept(f"the curve at {share:g}", float(curve(share))) for share in shares) if curve else None
-        )
+        table = tuple(_number(_GAIN, f"the curve at {share:g}", curve(share)) for share in shares) if curve else None
         self._choose(curve=table)
 
     def tune(self, channel: str) -> None:
@@ -279,15 +279,17 @@ class Voice:
         self._choose(channels=self._mirror.choices.channels - {check_channel(channel)})
 
     def create_group(self, name: str, kind: str = "normal", password: str | None = None) -> None:
-        """Make a group and enter it. `standing.group` shows success, and a `Notice` a refusal."""
+        """Make a group and enter it. `standing.group` shows success, and a `Notice` a refusal.
+
+        Nothing is sent between asking to enter or leave a group and the answer, nor the rest of a refused sentence.
+        """
         self._enter_group(name, password, GroupKind(_GROUP_KIND.accept("a group's kind", kind)))
 
     def join_group(self, name: str, password: str | None = None) -> None:
         self._enter_group(name, password, None)
 
     def leave_group(self) -> None:
-        self._mirror.group = None
-        self._mirror.send(control.LeaveGroup())
+        self._mirror.change_group(control.LeaveGroup())
 
     def link(self, code: str) -> None:
         """Become the player for whom a relay's game made this one-time code."""
@@ -300,7 +302,7 @@ class Voice:
     def say(self, sound: Any, rate: int = RATE) -> None:
         """Speak a file or an array in place of the microphone, after what is already queued.
 
-        It needs no talk key, and starts at the first `update` after connecting, to that update's target.
+        It needs no talk key, and starts at the first `update` after connecting, and goes to each update's target.
         """
         samples, rate = _load(sound, rate)
         self._say(to_mono(samples), rate)
@@ -311,7 +313,7 @@ class Voice:
     def play(self, sound: Any, rate: int = RATE, *, gain: float = 1.0, offset: Iterable[float] | None = None) -> None:
         """Play a file or an array on stream 0, where the echo canceller knows it. `offset` places it, in world axes."""
         place = None if offset is None else check_position(offset)
-        self._mirror.send(c.Play(*_load(sound, rate), _GAIN.accept("gain", float(gain)), place))
+        self._mirror.send(c.Play(*_load(sound, rate), _number(_GAIN, "gain", gain), place))
 
     def raw_samples(self, data: Pcm, rate: int, width: int, channels: int) -> None:
         """Queue PCM, laid out as in a WAV, behind what stream 0 already holds: `S_RawSamples`, for music."""
@@ -322,7 +324,11 @@ class Voice:
         mirror.says += 1
         mirror.status = mirror.status._replace(saying=samples is not None)
         mirror.send(c.Say(samples, rate, mirror.says))
-        self._frame = self._frame._replace(at=-math.inf)  # The next update is sent even if nothing else changed.
+        self._renew_frame()
+
+    def _renew_frame(self) -> None:
+        """Have the next update sent even if nothing in it has changed."""
+        self._frame = self._frame._replace(at=-math.inf)
 
     def _choose(self, **changes: Any) -> None:
         self._mirror.choose(replace(self._mirror.choices, **changes))
@@ -337,22 +343,34 @@ class Voice:
             raise InputError("a group needs a name")
         if password is not None and not (isinstance(password, str) and len(password) <= control.MAX_PASSWORD):
             raise InputError(f"a group's password is text of at most {control.MAX_PASSWORD} characters")
-        self._mirror.group = control.EnterGroup(name.strip(), password or None, kind)
-        self._mirror.send(self._mirror.group)
+        self._mirror.change_group(control.EnterGroup(name.strip(), password or None, kind))
 
 
 def _angle(name: str, degrees: float) -> float:
     try:
         if math.isfinite(degrees):
             return float(degrees)
-    except TypeError:
+    except (TypeError, OverflowError):
         pass
     raise InputError(f"{name} must be a finite number of degrees, not {degrees!r}")
 
 
+def _number(limits: Setting[float], name: str, value: Any) -> float:
+    """Games compute with numpy's numbers too."""
+    return limits.accept(name, float(value) if isinstance(value, np.floating) else value)
+
+
 def _muffle(shares: Mapping[PlayerId, float]) -> dict[PlayerId, float]:
-    # Only a share that is out of range pays for the full check, which raises.
-    return {who: float(share if 0 <= share <= 1 else _SHARE.accept("muffle", share)) for who, share in shares.items()}
+    # Only what is unusual pays for the full checks.
+    try:
+        return {
+            who if type(who) in (int, str) else check_player(who): (
+                float(share) if 0 <= share <= 1 else _number(_SHARE, "muffle", share)
+            )
+            for who, share in shares.items()
+        }
+    except (TypeError, AttributeError):
+        raise InputError(f"muffle gives each player's id a number from 0 to 1, which {shares!r} does not") from None
 
 
 def _load(sound: Any, rate: int) -> tuple[Block, int]:

@@ -9,13 +9,11 @@ import sys
 import time
 
 import numpy as np
-import numpy as np
 import pytest
 import soundfile
 
 from engine_voip import Connection, Voice, VoiceServer
-from engine_voip.client.pipe import Pipe
-from engine_voip.client.commands import Frame, Play
+from engine_voip.client.commands import Frame, Play, Say
 from engine_voip.client.pipe import Pipe
 from tests.support.process import Program, wait_until
 from tests.support.speech import clip_path, rms
@@ -57,12 +55,14 @@ def test_a_crashed_audio_process_returns_with_its_choices_and_keeps_the_recordin
     ann, bob, play_until = game
     play_until(lambda: bob.status.voice_bytes_received > 5000)
     ann.configure(muted=True)
-    bob.ignore("eve")
+    eve = enum.IntEnum("Account", "eve").eve  # The audio process does not have the game's own classes.
+    bob.ignore(eve)
+    bob.update(room=enum.StrEnum("Room", "cave").cave, muffle={eve: 1})
     for voice in (ann, bob):
         kill(voice)
         play_until(lambda voice=voice: voice.status.connection is Connection.RECONNECTING)
     play_until(lambda: ann.status.connection is bob.status.connection is Connection.CONNECTED and ann.status.level)
-    assert (ann.status.voice_bytes_sent, bob.ignored) == (0, {"eve"})
+    assert (ann.status.voice_bytes_sent, bob.ignored) == (0, {eve})
     ann.configure(muted=False)
     play_until(lambda: bob.speakers)
     assert rms(soundfile.read(tmp_path / "out.wav")[0]) > 0.005
@@ -83,32 +83,6 @@ def test_a_crash_neither_repeats_a_refused_request_nor_loses_a_waiting_one(game)
     assert not [event for event in ann.events() if getattr(event, "code", "") == "no_such_group"]
 
 
-def test_the_games_own_enums_and_long_music_do_not_upset_the_audio_process(game):
-    ann, bob, play_until = game
-    room, player = enum.StrEnum("Room", "cave").cave, enum.IntEnum("Id", "eve").eve
-    bob.ignore(player)
-    bob.update(room=room, muffle={player: 1})
-    bob.play(np.zeros((480_000, 2), np.float32))
-    ann.say(np.zeros(480_000, np.float32))
-    ann.stop_saying()
-    play_until(lambda: bob.speakers and bob.speakers[0].level and not ann.status.saying)
-    assert not [event for event in bob.events() if getattr(event, "code", "") == "crashed"]
-
-
-def test_a_mute_overtakes_a_long_sound_on_its_way_to_the_audio_process():
-    ours, theirs = socket.socketpair()
-    with ours, theirs:
-        game, worker, arrived = Pipe(ours), Pipe(theirs), []
-        music = os.urandom(8 << 20)
-        game.send(["key"], bulk=[music, b"shot"])
-        game.send(["mute"])
-        while len(arrived) < 4:
-            arrived += worker.receive()
-            game.send([])
-    assert arrived == ["key", "mute", music, b"shot"]
-    assert game.backlog == 0
-
-
 def test_a_stalled_game_stops_sending_and_its_old_speech_is_dropped(game):
     ann, _, play_until = game
     play_until(lambda: ann.status.sending)
@@ -125,10 +99,10 @@ def test_a_key_release_overtakes_a_long_sound():
     with one, two:
         game, worker, got = Pipe(one), Pipe(two), []
         game.send([Play(music, 48000, 1.0, None)])
-        game.send([Frame(at=1.0)])
-        wait_until(lambda: game.send([]) or got.extend(worker.receive()) or len(got) == 2, step=0)
-    assert got[0] == Frame(at=1.0)
-    assert np.array_equal(got[1].samples, music)
+        game.send([Frame(at=1.0), Say(None, 48000, 1)])
+        wait_until(lambda: game.send([]) or got.extend(worker.receive()) or len(got) == 3, step=0)
+    assert got[:2] == [Frame(at=1.0), Say(None, 48000, 1)]
+    assert np.array_equal(got[2].samples, music)
 
 
 GAME = """
