@@ -3,7 +3,7 @@
 import inspect
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +30,9 @@ _SINGLES_PER_BATCH = 16
 """Finding one route alone costs about as much as this many in a batch."""
 
 SPATIAL = Target()
+
+_PUT_OFF = (Awaitable, Iterator, AsyncIterator)
+"""Answers that are true whatever they would come to, and so would let everyone hear."""
 
 
 @dataclass(eq=False, slots=True)
@@ -71,6 +74,8 @@ class Router(World):
 
     @rule.setter
     def rule(self, rule: GameRule | None) -> None:
+        if inspect.iscoroutinefunction(rule) or inspect.isgeneratorfunction(rule) or inspect.isasyncgenfunction(rule):
+            raise InputError(f"a rule must answer at once, so it cannot be async or a generator: {rule!r}")
         if rule is not None:
             try:
                 inspect.signature(rule).bind(None, None, None)
@@ -232,7 +237,12 @@ class Router(World):
 
     def _rule_allows(self, speaker: Member, listener: Member, path: Path) -> bool:
         try:
-            return self._rule is None or bool(self._rule(speaker, listener, path))
+            answer = self._rule is None or self._rule(speaker, listener, path)
+            if type(answer) is not bool and isinstance(answer, _PUT_OFF):
+                if isinstance(answer, Coroutine):
+                    answer.close()
+                raise TypeError(f"a rule must answer at once, and this one returned {answer!r}")
+            return bool(answer)
         except Exception:
             if not self._rule_failed:
                 self._rule_failed = True

@@ -4,7 +4,7 @@ import heapq
 import itertools
 import math
 import uuid
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence, Sized
 from typing import Any, Unpack
 
 import numpy as np
@@ -115,6 +115,8 @@ class World:
 
     def move(self, players: Sequence[PlayerId], positions: ArrayLike, now: float) -> None:
         """Move many players at once. `positions` has a row of two or three numbers for each."""
+        if not isinstance(players, Sized) or isinstance(players, str | bytes):
+            raise InputError(f"players are a list of ids, not {players!r}")
         try:
             slots = np.fromiter(map(self._slots.__getitem__, players), np.intp, len(players))
         except (KeyError, TypeError):

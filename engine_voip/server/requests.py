@@ -45,7 +45,8 @@ class Requests:
             self._carry_out(seat, request, now)
 
     def find_group(self, name: str) -> Group | None:
-        return next((group for group in self._router.groups.values() if group.name.casefold() == name.casefold()), None)
+        wanted = name.strip().casefold()
+        return next((group for group in self._router.groups.values() if group.name.casefold() == wanted), None)
 
     def put_in_group(self, seat: Seat, group: Group | None) -> None:
         if group is not seat.member.group:
@@ -62,8 +63,9 @@ class Requests:
                 self._sessions.close(seat, "ended", now)
             case control.Begin() if not seat.member.connected:
                 self._wish(seat, request.wishes, now)
-                if request.group:
+                if request.group and not seat.group_given:
                     self._enter(seat, request.group, returning=True)
+                seat.group_given = False
                 self._router.update(seat.player, now, connected=True)
                 self._sessions.mingle(seat)
                 self._journal.note(Happening.CONNECTED, seat.player)
@@ -100,7 +102,7 @@ class Requests:
         refusal = self._refusal(seat, request, group, returning)
         if not refusal and request.kind and not group:
             try:
-                group = Group(request.name, request.kind, request.password or None)
+                group = Group(request.name.strip(), request.kind, request.password or None)
                 self._router.add_group(group)
             except InputError as error:
                 refusal = control.Refusal("bad_group", f"The group was not made: {error}.")

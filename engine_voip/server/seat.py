@@ -134,6 +134,8 @@ class Seat:
     advised_at: float = -math.inf
     backing_off: bool = False
 
+    group_given: bool = False
+    """The game chose the group while the client was away, which overrules the one that it returns with."""
     given_room: str | None = None
     reported_room: str = ""
     character: str = ""

@@ -12,15 +12,25 @@ from typing import Any, Unpack, cast
 from numpy.typing import ArrayLike
 
 from engine_voip.base.errors import BadPacket, InputError, UnknownPlayerError
-from engine_voip.base.players import Player, PlayerId, check_name, check_player, check_position, find_player, player_tag
+from engine_voip.base.players import (
+    MAX_ID,
+    Player,
+    PlayerId,
+    check_name,
+    check_player,
+    check_position,
+    find_player,
+    player_tag,
+)
 from engine_voip.base.storage import StrPath
-from engine_voip.base.targets import GroupKind, Range, Target, TargetKind
+from engine_voip.base.targets import GroupKind, Range, Target
 from engine_voip.protocol import MAX_MESSAGE, control, signals
 from engine_voip.protocol.voice import VOICE_BIT
 from engine_voip.routing.groups import Group
 from engine_voip.routing.members import GameState, Member
 from engine_voip.routing.router import SPATIAL, GameRule, Router
 from engine_voip.routing.zones import check_zone
+from engine_voip.server.arguments import check_fields, check_message, check_yaw, read_target
 from engine_voip.server.events import Happening, Journal, PlayerInfo, ServerEvent
 from engine_voip.server.mutes import Mute, Mutes
 from engine_voip.server.outbox import Outbox
@@ -34,7 +44,6 @@ from engine_voip.server.speech import MAX_PLAYERS, Speech
 CHORES_PER_CALL = 48
 """While `outgoing` is bundling, it looks after this many sessions at a time, so that news for all delays no voice."""
 
-_GAME_FIELDS = ("name", "yaw", *GameState.__annotations__)
 _MEMBER_FIELDS = ("player", "name", "connected", "silenced", "room", "position", "team", "alive", "spectator", "guest")
 
 
@@ -79,7 +88,7 @@ class VoiceServer:
         if now is None:
             now = self._clock()
         if type(data) is not bytes:
-            data = bytes(memoryview(data))
+            data = check_message(data)
         try:
             if not 0 < len(data) <= MAX_MESSAGE:
                 raise BadPacket("oversized" if data else "truncated")
@@ -123,7 +132,7 @@ class VoiceServer:
         **state: Unpack[GameState],
     ) -> None:
         """Add a player by their lasting id. `number`, which people type, is the lowest free one unless given."""
-        _check_fields(state)
+        check_fields(state)
         if number is None:
             number = next(itertools.filterfalse(self._numbers.__contains__, itertools.count()))
         elif type(number) is not int or not 0 <= number < 1 << 31:
@@ -132,7 +141,7 @@ class VoiceServer:
             raise InputError(f"another player has the number {number}")
         if len(self._seats) >= MAX_PLAYERS:
             raise InputError(f"a server has at most {MAX_PLAYERS} players")
-        tag, yaw, now = player_tag(check_player(player)), _check_yaw(yaw), self._clock()
+        tag, yaw, now = player_tag(check_player(player)), check_yaw(yaw), self._clock()
         member = self._router.add(player, now, name, tag, connected=False, **state)
         handle = next(itertools.filterfalse(self._sessions.by_handle.__contains__, self._handles))
         seat = Seat(player, number, member, handle, Limits(self._settings), given_room=state.get("room"), yaw=yaw)
@@ -171,7 +180,7 @@ class VoiceServer:
         seat, now = self._seat(player), self._clock()
         member, position = seat.member, state.get("position")
         if yaw is not None:
-            yaw = _check_yaw(yaw)
+            yaw = check_yaw(yaw)
         if position is not None and len(state) == 1 and name is None:
             self._router.place(member, check_position(position), now)
         else:
@@ -199,6 +208,7 @@ class VoiceServer:
 
     def find(self, typed: str) -> PlayerId:
         """The player, present or muted, whose number, id or name someone typed."""
+        check_name(typed, "number, id or name", MAX_ID)
         absent = {m.player: Player(m.player, m.name, -1) for m in self.mutes() if m.player not in self._players}
         try:
             return find_player(typed, self._players)
@@ -232,7 +242,7 @@ class VoiceServer:
         self._review_mute(seat, now)
         aimed, loudness = (seat.spurt.target, seat.spurt.loudness) if seat.spurt else (SPATIAL, Range.NORMAL)
         if target:
-            aimed = target if isinstance(target, Target) else _read_target(target, listener)
+            aimed = target if isinstance(target, Target) else read_target(target, listener)
         if range and range not in tuple(Range):
             raise InputError(f"a range is one of {', '.join(Range)}, not {range!r}")
         return self._router.explain(seat.member, other.member, now, aimed, Range(range or loudness))
@@ -290,7 +300,7 @@ class VoiceServer:
 
     def create_group(self, name: str, kind: str = "normal", password: str | None = None) -> None:
         """Make a normal, open or isolated group that stays when empty. Without a password any player can join it."""
-        group = Group(name, cast(GroupKind, kind), password, lasting=True)
+        group = Group(check_name(name, "group name").strip(), cast(GroupKind, kind), password, lasting=True)
         if self._requests.find_group(name):
             raise InputError(f"there is already a group {name!r}")
         self._router.add_group(group)
@@ -306,7 +316,9 @@ class VoiceServer:
 
     def set_group(self, player: PlayerId, name: str | None = None) -> None:
         """Put a player in a group, with no password needed, or in none."""
-        self._requests.put_in_group(self._seat(player), self._group(name) if name else None)
+        seat = self._seat(player)
+        self._requests.put_in_group(seat, self._group(name) if name else None)
+        seat.group_given = not seat.member.connected
 
     def groups(self) -> list[control.Group]:
         """List the groups."""
@@ -369,7 +381,7 @@ class VoiceServer:
         return group
 
     def _update_state(self, seat: Seat, name: str, state: GameState, now: float) -> None:
-        _check_fields(state)
+        check_fields(state)
         member = seat.member
         channels, company = member.channels, (member.name, member.room, member.guest)
         changed = self._router.update(seat.player, now, **state)
@@ -438,26 +450,3 @@ class VoiceServer:
             self._journal.note(Happening.MUTED if until > now else Happening.UNMUTED, seat.player)
         if until > now:
             self._sessions.wake(seat, until)
-
-
-def _check_fields(state: GameState) -> None:
-    for name in state.keys() - _GAME_FIELDS:
-        raise InputError(f"a player has no {name!r}: use {', '.join(_GAME_FIELDS)}")
-
-
-def _check_yaw(yaw: Any) -> float | None:
-    try:
-        if yaw is None or math.isfinite(yaw):
-            return None if yaw is None else float(yaw)
-    except (TypeError, OverflowError):
-        pass
-    raise InputError(f"a yaw is a finite number of degrees, not {yaw!r}")
-
-
-def _read_target(text: str, listener: PlayerId) -> Target:
-    kind, _, channel = check_name(text, "target").strip().lower().partition(" ")
-    if kind == TargetKind.RADIO:
-        return Target.radio(channel)
-    if channel or kind not in tuple(TargetKind):
-        raise InputError(f"{text!r} is no target: use spatial, team, radio NAME, direct, all or global")
-    return Target.direct(listener) if kind == TargetKind.DIRECT else Target(TargetKind(kind))

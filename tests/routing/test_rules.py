@@ -177,6 +177,16 @@ def test_a_rule_that_raises_silences_that_pair_and_is_logged_once(caplog):
     assert len(caplog.records) == 1
 
 
+def test_a_rule_that_puts_its_answer_off_lets_nobody_hear():
+    async def later(speaker, listener, path):
+        return False
+
+    with pytest.raises(InputError, match="cannot be async"):
+        Wire(rule=later)
+    for rule in (lambda *pair: later(*pair), lambda *pair: (False for _ in pair)):
+        assert not line({"a": 0, "b": 5}, rule=rule).hearers("a")
+
+
 def test_the_cap_keeps_the_nearest_and_yields_to_a_direct_whisper():
     wire = line({"ear": 0, **{n: n for n in range(1, 21)}}, allow=EVERYTHING)
     heard = lambda: {n for n in range(1, 20) if "ear" in wire.speak(n)}  # noqa: E731
@@ -265,6 +275,9 @@ def test_groups_go_by_id_so_their_names_may_repeat():
         (lambda s: s.move(["a", "b"], [(900, 0)]), "2 players but 1 positions"),
         (lambda s: s.move(["a", "b"], ["12", "34"]), "two or three numbers"),
         (lambda s: s.move(["a", "nobody"], [(900, 0), (0, 0)]), "no player with the id 'nobody'"),
+        (lambda s: s.move(iter("ab"), [(900, 0), (0, 0)]), "list of ids"),
+        (lambda s: s.receive("a", "text"), "is bytes"),
+        (lambda s: s.find(0), "must be text"),
         (lambda s: s.add("a"), "already a player"),
         (lambda s: s.add("c", number=0), "has the number 0"),
         (lambda s: s.add("c", name="x" * 65), "at most 64"),

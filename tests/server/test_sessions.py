@@ -139,6 +139,17 @@ def test_after_a_restart_a_private_group_holds_from_the_first_packet():
     assert restarted.server.groups() == [("crew", "isolated", True)]
 
 
+def test_a_group_that_the_game_has_just_given_overrules_the_one_a_client_returns_with():
+    wire = pair(allow=EVERYTHING)
+    wire.enter("a", "red", None, GroupKind.OPEN)
+    wire.server.remove("a")
+    wire.server.add("a")
+    wire.server.create_group(" blue ")
+    wire.server.set_group("a", "Blue")
+    wire.wait(2)
+    assert wire["a"].session.standing.group == "blue"
+
+
 def test_requests_past_the_limit_wait_and_none_is_lost():
     wire = pair()
     for number in range(100):
