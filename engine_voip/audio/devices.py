@@ -27,6 +27,7 @@ Render = Callable[[], Block]
 
 _NAME_PREFIX = "OpenAL Soft on "
 _FRAME_BYTES = 8
+_SUSPECT_AFTER_S = 0.05
 
 
 class DeviceError(VoipError):
@@ -67,6 +68,12 @@ def _choose(typed: str, kind: int, what: str) -> tuple[str, bytes | None]:
     return found[0], present[found[0]]
 
 
+def _has_gone(device: int, quiet_s: float) -> bool:
+    if quiet_s < _SUSPECT_AFTER_S:
+        return False
+    return quiet_s > DEAD_AFTER_S or not openal.load().integer(device, openal.ALC_CONNECTED)
+
+
 class Microphone:
     """An open capture device. It records until it is closed."""
 
@@ -93,7 +100,7 @@ class Microphone:
         if count or self._heard_at is None:
             self._heard_at = now
         if not count:
-            if now - self._heard_at > DEAD_AFTER_S or not al.integer(self._device, openal.ALC_CONNECTED):
+            if _has_gone(self._device, now - self._heard_at):
                 raise DeviceError(f"the microphone {self.name!r} has gone: plug it in again, or choose another")
             return []
         samples = (ctypes.c_float * (count * BLOCK))()
@@ -176,7 +183,7 @@ class Speakers:
             raise self._failure
         if self._asked:
             self._asked, self._asked_at = False, now
-        elif now - self._asked_at > DEAD_AFTER_S or not self._al.integer(self._device, openal.ALC_CONNECTED):
+        elif _has_gone(self._device, now - self._asked_at):
             raise DeviceError(f"the speakers {self.name!r} have gone: plug them in again, or choose others")
 
     def close(self) -> None:
