@@ -36,6 +36,10 @@ class DelayEstimator:
     between them.
     """
 
+    _low_ms: float
+    _high_ms: float
+    _lateness_ms: float
+
     def __init__(self) -> None:
         self.jitter_ms = 0.0
         """The usual spread of arrivals."""
@@ -92,9 +96,7 @@ class DelayEstimator:
     def _open_slot(self, now_ms: float) -> None:
         self._slot_end_ms = now_ms + _SLOT_MS
         self._packets = 0
-        self._low_ms: float = math.inf
-        self._high_ms: float = -math.inf
-        self._lateness_ms: float = 0.0
+        self._low_ms, self._high_ms, self._lateness_ms = math.inf, -math.inf, 0.0
 
     def _close_slot(self) -> None:
         self._peaks.append(self._peak_ms())

@@ -3,6 +3,7 @@ import random
 import numpy as np
 import pytest
 
+from engine_voip.audio.jitter import MAX_MARGIN_MS, DelayEstimator
 from engine_voip.audio.playout import MAX_BACKLOG_MS, Playout
 from engine_voip.codec.opus import OpusEncoder
 from engine_voip.codec.packet import Codec, Packet
@@ -76,6 +77,13 @@ def test_error_correction_repairs_single_losses(packet_ms):
     call.say(LONG)
     assert not any(packet.redundant for packet in call.sent[400:])
     assert call.playout.repaired > call.playout.concealed
+
+
+def test_the_margin_has_a_limit():
+    estimator = DelayEstimator()
+    for number in range(1000):
+        estimator.observe(number % 2 * (MAX_MARGIN_MS + 10), number * 10)
+    assert estimator.margin_ms == MAX_MARGIN_MS
 
 
 def test_a_growing_queue_is_reported_and_a_silent_speaker_is_not():
