@@ -246,7 +246,8 @@ class Engine:
                 mixer.face(yaw or 0.0, self._frame.pitch)
                 mixer.capture_duck = self._capture_duck(now)
                 block = mixer.render()
-            self._talker.played(block)
+            # Sound that reaches no room has no echo, and the canceller would only damage speech that overlaps it.
+            self._talker.played(block if self._hardware.audible else _SILENCE)
         if self._output:
             self._output(block)
         return block

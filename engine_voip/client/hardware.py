@@ -81,6 +81,10 @@ class Hardware:
         return self._output.device.name if self._output.device else ""
 
     @property
+    def audible(self) -> bool:
+        return isinstance(self._output.device, Speakers)
+
+    @property
     def underruns(self) -> int:
         return self._output.device.underruns if self._output.device else 0
 

@@ -165,3 +165,13 @@ def test_a_clip_waits_for_the_server_and_arrives_whole():
     world.run_until(lambda: not bot.voice.status.saying)
     world.run(1)
     assert intelligibility(clip("cards"), decoded(bob)) > 0.95
+
+
+def test_sound_that_is_only_recorded_takes_nothing_from_the_microphone():
+    world = World()
+    ann = world.join("ann", position=(0, 0), record=True, settings={"input_file": clip_path("novel")})
+    bob = world.join("bob", position=(1, 0), settings={"decoded_audio": True})
+    ann.controls["talking"] = True
+    bob.voice.say(np.tile(clip("cards"), 2))
+    world.run(5.5)
+    assert intelligibility(clip("novel"), decoded(bob)) > 0.95
