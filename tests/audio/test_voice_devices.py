@@ -129,3 +129,22 @@ def test_an_unplugged_headset_is_reported_once_never_replaced_and_resumes(room):
     assert {change.name for change in room.changes[2:]} == {"headset", "Monitor of headset"}
     room.talking.clear()
     room.hear_tone(ann, "headset")
+
+
+def test_what_the_speakers_play_is_cancelled_from_the_microphone(room):
+    room.pulse.plug("room", channels=1)
+    plain = {"noise_suppression": False, "gain_control": False, "gain_during_capture": 1}
+    ann = room.join("ann", input_device="room", output_device="room", echo_cancellation=False, **plain)
+    room.talking.add("ann")
+    room.until(lambda: ann.status.sending and ann.status.output)
+
+    def level_db():
+        levels, end = [], time.monotonic() + 2
+        ann.play(clip()[RATE : 3 * RATE] / 2)
+        room.until(lambda: levels.append(ann.status.level) or time.monotonic() > end)
+        return 60 * (sum(levels) / len(levels) - 1)
+
+    untreated_db = level_db()
+    assert untreated_db > -45
+    ann.configure(echo_cancellation=True)
+    room.until(lambda: level_db() < untreated_db - 15)
