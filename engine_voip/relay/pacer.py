@@ -2,7 +2,7 @@
 
 import math
 
-TICKS_PER_WINDOW = ((800, 8), (2000, 3))
+TICKS_PER_WINDOW = ((800, 10), (2000, 6))
 """From this many datagrams a second, so many ticks fit one bundling window. Below the first, each is read at once."""
 
 _RATE_MEMORY_S = 0.05

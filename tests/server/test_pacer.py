@@ -5,9 +5,10 @@ import random
 import pytest
 
 from engine_voip.relay.pacer import Pacer
+from engine_voip.relay.settings import RelaySettings
 from tests.support.wire import Wire
 
-WINDOW_S = 0.0105
+WINDOW_S = RelaySettings().bundle_ms / 1000
 
 
 @pytest.mark.parametrize(("per_s", "ticks"), [(300, False), (1500, True), (9000, True)])
