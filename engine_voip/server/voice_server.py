@@ -77,6 +77,7 @@ class VoiceServer:
         self._seats: dict[PlayerId, Seat] = {}
         self._players: dict[PlayerId, Player] = {}
         self._numbers: set[int] = set()
+        self._lowest_free = 0
         self._handles = (count & 0xFFFF for count in itertools.count())
         self._places.choose_source(self._settings.client_positions)
 
@@ -134,7 +135,9 @@ class VoiceServer:
         """Add a player by their lasting id. `number`, which people type, is the lowest free one unless given."""
         check_fields(state)
         if number is None:
-            number = next(itertools.filterfalse(self._numbers.__contains__, itertools.count()))
+            while self._lowest_free in self._numbers:
+                self._lowest_free += 1
+            number = self._lowest_free
         elif type(number) is not int or not 0 <= number < 1 << 31:
             raise InputError(f"a player's number is a whole number from 0, not {number!r}")
         elif number in self._numbers and player not in self._seats:
@@ -165,6 +168,7 @@ class VoiceServer:
         del self._seats[player], self._players[player], self._speech.by_tag[player_tag(player)]
         del self._sessions.seats[seat.member.slot], self._sessions.by_handle[seat.handle]
         self._numbers.remove(seat.number)
+        self._lowest_free = min(self._lowest_free, seat.number)
         self._sessions.part(seat)
         self._sessions.list_groups()
         self._restate_channels(seat.member.channels)

@@ -11,7 +11,9 @@ from engine_voip.base.players import player_tag
 from engine_voip.base.targets import GroupKind, Target, TargetKind
 from engine_voip.protocol import VERSION, control, signals
 from engine_voip.server import sessions
+from engine_voip.server.events import MAX_EVENTS
 from engine_voip.server.operations import OPERATIONS
+from engine_voip.server.speech import MAX_PLAYERS
 from tests.support.wire import EVERYTHING, Wire
 
 HERE = {"position": (0, 0)}
@@ -360,3 +362,23 @@ def test_no_json_value_makes_an_operation_crash(name):
                 json.dumps(OPERATIONS[name].run(server, {**required, key: value}))
             except InputError as error:
                 assert str(error)
+
+
+def test_a_full_server_refuses_one_more_until_someone_leaves():
+    server = Wire().server
+    for player in range(MAX_PLAYERS):
+        server.add(player)
+    with pytest.raises(InputError, match="at most 20000 players"):
+        server.add("more")
+    server.remove(7)
+    server.add("more")
+    assert server.players["more"].number == 7
+
+
+def test_uncollected_events_do_not_pile_up():
+    server = pair().server
+    server.create_group("crew")
+    for _ in range(MAX_EVENTS // 2):
+        server.set_group("a", "crew")
+        server.set_group("a")
+    assert [event.kind for event in server.events()] == ["group_changed"] * MAX_EVENTS
