@@ -67,6 +67,15 @@ class Aimer:
         self._numbered.clear()
         self._held = None
 
+    def misses(self, players: Mapping[PlayerId, Player]) -> bool:
+        """Whether the last target was picks that name nobody who is here."""
+        if not self._held:
+            return False
+        picks, target = self._held
+        # A large server introduces only some players, so one whom the game points at need not be among `players`.
+        gone = {self._numbered.get(number) for number in picks.numbers} - players.keys()
+        return target.players <= gone
+
     def resolve(
         self,
         target: str | Target,

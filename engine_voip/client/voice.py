@@ -25,7 +25,7 @@ from engine_voip.client.mirror import MAX_EVENTS, Mirror
 from engine_voip.client.preferences import MAX_VOLUME, Preferences
 from engine_voip.client.process import AudioProcess, InProcess
 from engine_voip.client.settings import VoiceSettings
-from engine_voip.client.state import Event, Speaker, Status
+from engine_voip.client.state import Event, Notice, Speaker, Status
 from engine_voip.protocol import control
 from engine_voip.protocol.control import Standing
 
@@ -37,6 +37,7 @@ _CURVE_POINTS = 101
 _GAIN = Setting(1.0, "", 0, MAX_VOLUME)
 _SHARE = Setting(0.0, "", 0, 1)
 _GROUP_KIND = Setting("normal", "", choices=tuple(map(str, GroupKind)))
+_NO_TARGET = Notice("no_target", "Nobody hears you: there is nobody to whisper to.")
 _RANGE = VoiceSettings.declared()["range"]
 _RANGES = {str(loudness): loudness for loudness in Range}
 
@@ -149,6 +150,8 @@ class Voice:
             room if room is before.room else check_name(room, "room"),
             character if character is before.character else check_name(character, "character id"),
         )
+        if frame.talking and not before.talking and self._aimer.misses(mirror.players):
+            self._events.append(_NO_TARGET)
         if frame[1:] != before[1:] or now - before.at >= _RENEW_S:
             self._frame = frame
             mirror.queue(frame)
@@ -322,7 +325,7 @@ class Voice:
     def _say(self, samples: Block | None, rate: int) -> None:
         mirror = self._mirror
         mirror.says += 1
-        mirror.status = mirror.status._replace(saying=samples is not None)
+        mirror.status = mirror.status._replace(saying=samples is not None and not mirror.closed)
         mirror.send(c.Say(samples, rate, mirror.says))
         self._renew_frame()
 

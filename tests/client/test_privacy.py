@@ -7,6 +7,7 @@ import pytest
 import soundfile
 
 from engine_voip import Notice, Voice, VoiceServer
+from engine_voip.client.membership import MAX_WAITING, PATIENCE_S
 from engine_voip.testing import World
 from tests.support.speech import clip_path
 
@@ -121,6 +122,24 @@ def test_a_request_outlives_the_session_in_which_it_was_made():
     assert ann.voice.standing.group == "Plot"
 
 
+def test_of_too_many_requests_the_last_still_counts():
+    world, ann, *_ = scene(capture=False)
+    for number in range(2 * MAX_WAITING):
+        ann.voice.join_group(str(number))
+    ann.voice.join_group("plot", "pw")
+    world.run_until(lambda: ann.voice.standing.group == "Plot")
+    assert world.server.dropped["no_such_group"] == MAX_WAITING - 1
+
+
+def test_a_join_that_the_game_undoes_unseen_does_not_silence_the_player_for_good():
+    world, ann, *_ = scene(capture=False)
+    outgoing = world.server.outgoing
+    world.server.outgoing = lambda: world.server.set_group("ann", None) or outgoing()
+    ann.voice.join_group("plot", "pw")
+    world.run(PATIENCE_S + 0.1)
+    assert world.who_hears("ann") == {"eve"}
+
+
 def test_a_group_typed_in_another_case_comes_back_with_its_password():
     world, ann, *_ = scene()
     ann.voice.join_group("PLOT", "pw")
@@ -207,3 +226,22 @@ def test_clips_cannot_pile_up_without_limit():
         voice.say(np.zeros(400_000), 1000)
     voice.update()
     assert [event.code for event in voice.events() if isinstance(event, Notice)] == ["stream_full"]
+
+
+@pytest.mark.parametrize(("target", "notices"), [("crosshair", 2), ("7", 2), ("1", 1), ("none", 0)])
+def test_a_whisper_to_nobody_says_so_at_each_press(target, notices):
+    world, ann, *_ = scene(target=target)
+    world.settle()
+    for talking in (True, False, True):
+        ann.controls["talking"] = talking
+        world.run(0.3)
+        if "eve" in world.players:
+            world.leave("eve")
+    assert [event.code for event in ann.events if isinstance(event, Notice)] == ["no_target"] * notices
+
+
+def test_a_closed_voice_is_never_left_saying():
+    with Voice(in_process=True) as voice:
+        pass
+    voice.say(TONE)
+    assert not voice.status.saying
