@@ -16,6 +16,7 @@ from tests.support.speech import clip_path, rms
 from tests.support.system import ROOT, need_module, need_program
 
 EXAMPLES = ROOT / "examples"
+GAME_SCRIPTS = sorted(script for client in EXAMPLES.glob("*/client.py") for script in client.parent.glob("*.py"))
 PRESS_KEYS = Path(__file__).with_name("press_keys.py")
 RATE = 48000
 
@@ -67,7 +68,7 @@ def play(tmp_path):
         yield lambda name: Game(name, tmp_path, stack)
 
 
-@pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*/*.py")), ids=lambda path: f"{path.parent.name}/{path.name}")
+@pytest.mark.parametrize("script", GAME_SCRIPTS, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_voice_adds_at_most_ten_lines(script):
     lines = script.read_text(encoding="utf-8").splitlines()
     marked = [line for line in lines if line.endswith("# voice")]
