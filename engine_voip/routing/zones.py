@@ -1,7 +1,7 @@
 """Zones: boxes inside a room that are soundproof or carry an effect."""
 
 import math
-import secrets
+import random
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -48,7 +48,9 @@ class ZoneMap:
         self._low = np.array([zone.low for zone in zones]).reshape(-1, 3)
         self._high = np.array([zone.high for zone in zones]).reshape(-1, 3)
         # The XOR of random marks tells one set of zones from another, however many there are and however they overlap.
-        self._marks = np.array([secrets.randbits(63) if zone.soundproof else 0 for zone in zones], np.int64)
+        # They are seeded, since a map that is made again for a new room must agree with what the last one said.
+        mark = random.Random(0).getrandbits
+        self._marks = np.array([mark(63) if zone.soundproof else 0 for zone in zones], np.int64)
         self._effects = np.array([EFFECTS.index(zone.effect) for zone in zones], np.uint8)
 
     def at(self, rooms: NDArray[np.int64], points: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
