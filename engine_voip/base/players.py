@@ -76,7 +76,7 @@ def check_position(position: Iterable[Any]) -> Vector:
 
 def player_tag(player: PlayerId) -> bytes:
     """The fixed-size form in which a packet names a player. Unlike a slot, it never comes to mean someone else."""
-    text = f"s{player}" if isinstance(player, str) else f"i{player:d}"
+    text = "s" + player if isinstance(player, str) else f"i{int(player)}"  # By value, for a game's own enums.
     return hashlib.sha256(text.encode()).digest()[:TAG_BYTES]
 
 

@@ -2,8 +2,14 @@
 
 import math
 
+from engine_voip.net.address import Datagram
+from engine_voip.net.udp import BATCH, UdpSocket
+
 TICKS_PER_WINDOW = ((800, 10), (2000, 6))
 """From this many datagrams a second, so many ticks fit one bundling window. Below the first, each is read at once."""
+
+MAX_READS = 8
+"""Batches read in one turn, so that a flood cannot keep the relay from sending."""
 
 _RATE_MEMORY_S = 0.05
 
@@ -13,8 +19,21 @@ class Pacer:
 
     def __init__(self) -> None:
         self.tick_s = 0.0
+        self.watching = True
         self.turn_at = self._noted_at = -math.inf
         self._per_s = 0.0
+
+    def read(self, udp: UdpSocket, now: float, window_s: float) -> list[Datagram]:
+        """The datagrams for a turn that begins now."""
+        datagrams = udp.receive()
+        for reads in range(1, MAX_READS):
+            if len(datagrams) < reads * BATCH:
+                break
+            datagrams += udp.receive()
+        self.note(now, len(datagrams), window_s)
+        # A socket's buffer may hold only a few batches, so under a flood it is watched all the time.
+        self.watching = not self.tick_s or len(datagrams) >= 2 * BATCH
+        return datagrams
 
     def note(self, now: float, datagrams: int, window_s: float) -> None:
         """A turn that began at `now` found so many datagrams."""

@@ -6,6 +6,7 @@ box             random nonce (12), then AES-128-GCM of the packet's type byte an
 """
 
 import os
+import struct
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 from uuid import UUID
@@ -159,8 +160,8 @@ def seal(packet: Packet, receivers: Sequence[tuple[AESGCM, Address]], sender: by
     """One datagram for each receiver. `sender` is a client's own id."""
     plain = write_packet(packet)
     head = MARKER + sender + f.varint(len(plain) + _BOX_OVERHEAD)
-    nonces = os.urandom(NONCE_BYTES * len(receivers))
+    nonces = struct.unpack(f"{NONCE_BYTES}s" * len(receivers), os.urandom(NONCE_BYTES * len(receivers)))
     return [
-        (head + (nonce := nonces[at : at + NONCE_BYTES]) + cipher.encrypt(nonce, plain, None), address)
-        for at, (cipher, address) in zip(range(0, len(nonces), NONCE_BYTES), receivers, strict=True)
+        (head + nonce + cipher.encrypt(nonce, plain, None), address)
+        for nonce, (cipher, address) in zip(nonces, receivers, strict=True)
     ]

@@ -19,6 +19,7 @@ from engine_voip.net.udp import UdpSocket
 from engine_voip.relay.config import read_config, write_default_config
 from engine_voip.relay.loop import Loop
 from engine_voip.relay.metrics import Reading
+from engine_voip.relay.pacer import Pacer
 from engine_voip.routing.members import Member
 from engine_voip.routing.router import GameRule
 
@@ -28,6 +29,7 @@ DEFAULT_CONFIG = Path("config/voicechat-server.json")
 STATE_FIELDS = ("position", "room", "spectator", "alive", "silenced", "vanished")
 
 _REPORT_INTERVAL_S = 1.0
+_PACING_S = 0.03  # A busy relay then reads every 3 to 5 ms. Clients buffer 100 ms whatever we do.
 
 
 class _Port:
@@ -35,22 +37,28 @@ class _Port:
 
     def __init__(self, settings: SimpleVoiceChatSettings, config: Path | None, rule: GameRule | None) -> None:
         self.server = SimpleVoiceChatServer(settings, self._open, rule)
-        self.sockets: tuple[UdpSocket, ...] = ()
+        self.udp: UdpSocket | None = None
+        self._pacer = Pacer()
         self.errors: list[str] = []
         self._config = config
         self._reported_at = -_REPORT_INTERVAL_S
 
     def turn(self) -> None:
-        server, now = self.server, time.monotonic()
+        server, udp, now = self.server, self.udp, time.monotonic()
         outgoing = server.tick(now)
-        for udp in self.sockets:
-            for datagram, address in udp.receive():
-                outgoing += server.receive(datagram, address, now)
-            if outgoing:
-                udp.send(outgoing)
+        if not udp:
+            return
+        datagrams = self._pacer.read(udp, now, _PACING_S)
+        for datagram, address in datagrams:
+            outgoing += server.receive(datagram, address, now)
+        udp.send(outgoing)
+
+    @property
+    def sockets(self) -> Sequence[UdpSocket]:
+        return (self.udp,) if self.udp and self._pacer.watching else ()
 
     def due(self) -> float:
-        return self.server.due
+        return self._pacer.turn_at if self._pacer.tick_s else self.server.due
 
     def _open(self) -> int | None:
         config, self._config, settings = self._config, None, self.server.settings
@@ -66,7 +74,7 @@ class _Port:
                 self._reported_at = time.monotonic()
                 self._report(f"{error}. It is tried again when a client next asks")
             return None
-        self.sockets = (udp,)
+        self.udp = udp
         log.info("listening on %s", udp.address)
         return udp.address.port
 
@@ -144,7 +152,7 @@ class SimpleVoiceChatRelay:
     @property
     def address(self) -> Address | None:
         """Where voice is taken; None until a client has asked."""
-        return next((udp.address for udp in self._port.sockets), None)
+        return self._port.udp.address if self._port.udp else None
 
     @property
     def healthy(self) -> bool:
@@ -153,13 +161,12 @@ class SimpleVoiceChatRelay:
     def reading(self) -> Reading:
         """The figures behind the metrics."""
         with self._loop.paused():
-            errors = +self._port.sockets[0].errors if self._port.sockets else {}
+            errors = +self._port.udp.errors if self._port.udp else {}
             return Reading(self._server.counters(), +self._server.dropped, send_errors=errors)
 
     def close(self) -> None:
-        if self._loop.stop():
-            for udp in self._port.sockets:
-                udp.close()
+        if self._loop.stop() and self._port.udp:
+            self._port.udp.close()
 
     def __enter__(self) -> Self:
         return self
