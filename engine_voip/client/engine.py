@@ -73,7 +73,8 @@ class Engine:
         return self._talker.sending or self._talker.saying or self._talker.key_held(self._clock())
 
     @property
-    def hearing(self) -> bool:
+    def hearing(self) -> int:
+        """How many voices are being heard."""
         return self._hearing.active
 
     def step(self, commands: Iterable[c.Command]) -> list[c.Report]:

@@ -4,6 +4,7 @@ Pickle imports the module of each class that it meets, every time, and that was 
 """
 
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from engine_voip.base.players import PlayerId
@@ -12,6 +13,7 @@ from engine_voip.client.commands import Frame, Outgoing, Snapshot
 from engine_voip.client.state import Connection, Speaker, Status
 
 _FRAME, _OUTGOING, _SNAPSHOT = range(3)
+_PATH = Speaker._fields.index("path")
 _PATHS = {str(path): path for path in Path}
 _CONNECTIONS = {str(connection): connection for connection in Connection}
 
@@ -28,7 +30,7 @@ def flatten(item: Any) -> Any:
         return _OUTGOING, tuple(item)
     if kind is Snapshot:
         status, speakers, *rest = item
-        flat_speakers = [(speaker[:3], str(speaker.path), speaker[4:]) for speaker in speakers]
+        flat_speakers = [[*speaker[:_PATH], str(speaker.path), *speaker[_PATH + 1 :]] for speaker in speakers]
         return _SNAPSHOT, str(status.connection), status[1:], flat_speakers, rest
     return item
 
@@ -42,7 +44,9 @@ def restore(item: Any) -> Any:
         _, at, talking, aim, rest = item
         return _build(Frame, (at, talking, *_aim(*aim), *rest))
     _, connection, status, flat_speakers, rest = item
-    speakers = tuple([_build(Speaker, (*before, _PATHS[path], *after)) for before, path, after in flat_speakers])
+    for fields in flat_speakers:
+        fields[_PATH] = _PATHS[fields[_PATH]]
+    speakers = tuple(map(_build, repeat(Speaker), flat_speakers))
     return _build(Snapshot, (_build(Status, (_CONNECTIONS[connection], *status)), speakers, *rest))
 
 

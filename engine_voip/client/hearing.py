@@ -56,8 +56,9 @@ class Hearing:
         self._random = random.Random(0)
 
     @property
-    def active(self) -> bool:
-        return bool(self._active or self._delayed)
+    def active(self) -> int:
+        """How many voices are buffered or playing."""
+        return len(self._active) or min(len(self._delayed), 1)
 
     @property
     def dropped(self) -> Counter[str]:

@@ -14,6 +14,9 @@ from engine_voip.client.engine import Engine
 from engine_voip.client.pipe import Pipe
 from engine_voip.client.state import Audio
 
+# Waiting for the microphone adds delay and jitter. Only in a crowd does the cost of waking matter more.
+_TALKING_WAIT_S = 0.002
+_CROWD = 4
 _BUSY_WAIT_S = 0.005
 _IDLE_WAIT_S = 0.03
 _MAX_BACKLOG = 1 << 16
@@ -31,7 +34,7 @@ def serve(pipe: Pipe) -> None:
             sockets = list(engine.link.sockets()) if engine.link else []
             if engine.talking or engine.hearing:
                 # A write that wakes this process hands it the writer's core, in the middle of the game's frame.
-                _wait(sockets, [], _BUSY_WAIT_S)
+                _wait(sockets, [], _TALKING_WAIT_S if engine.talking and engine.hearing < _CROWD else _BUSY_WAIT_S)
             else:
                 _wait([pipe.socket, *sockets], [pipe.socket] if pipe.backlog else [], _IDLE_WAIT_S)
             reports = snapshot + engine.step(pipe.receive())
