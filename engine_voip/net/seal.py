@@ -32,8 +32,8 @@ class Seal:
 
     def close(self, plaintext: bytes) -> bytes:
         self._sent = header = self._sent + 1
-        nonce = header.to_bytes(12)
-        return nonce[4:] + self._encrypt(nonce, plaintext, None)
+        nonce, encrypt = header.to_bytes(12), self._encrypt  # Python 3.11 is slow to call an attribute in place.
+        return nonce[4:] + encrypt(nonce, plaintext, None)
 
     def open(self, datagram: bytes) -> bytes:
         """The plaintext of a datagram that is genuine and new. Any other raises `BadPacket` and changes nothing."""

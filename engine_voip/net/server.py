@@ -28,6 +28,23 @@ DATAGRAMS_PER_S = 1000
 class Peer:
     """A connected client. `data` is the application's: it starts as whatever `admit` returned."""
 
+    # A relay reads a peer for each datagram that it sends, and slots take fewer cache misses than a dictionary.
+    __slots__ = (
+        "_allowance",
+        "_channel",
+        "_id",
+        "_moves",
+        "_server",
+        "_wake_at",
+        "address",
+        "connected",
+        "data",
+        "heard_at",
+        "identity",
+        "info",
+        "keys",
+    )
+
     def __init__(self, server: "NetServer", visit: Visit, login: Login, seal: Seal, data: Any, now: float) -> None:
         self.identity = login.identity
         self.address = login.address
@@ -35,11 +52,9 @@ class Peer:
         self.data = data
         self.connected = True
         self.heard_at = now
-        self.seal: Callable[[bytes], bytes] = seal.close
-        """Makes a datagram of a kind's byte and one whole payload, for callers that bypass `send` to save time."""
+        self.keys = seal
         self._server = server
         self._id = visit.connection_id
-        self._keys = seal
         self._channel = Channel(self, server.latest_only, server.dropped)
         self._allowance = TokenBucket(DATAGRAMS_PER_S, 2 * DATAGRAMS_PER_S)
         self._moves = 0
@@ -49,6 +64,10 @@ class Peer:
     def round_trip_s(self) -> float | None:
         """Measured on reliable commands; None before the first is confirmed."""
         return self._channel.reliable.round_trip_s
+
+    def seal(self, plaintext: bytes) -> bytes:
+        """Make a datagram of a kind's byte and one whole payload, for callers that bypass `send` to save time."""
+        return self.keys.close(plaintext)
 
     def send(self, kind: int, data: bytes) -> None:
         """Queue an unreliable payload. All that is queued by the next `outgoing` shares datagrams."""
@@ -145,7 +164,7 @@ class NetServer:
                 if peer is None:
                     self._receive_stranger(datagram, address, now)
                     continue
-                plaintext = peer._keys.open(datagram)
+                plaintext = peer.keys.open(datagram)
                 peer.heard_at = now
                 if plaintext and plaintext[0] == kind and address == peer.address:
                     payloads.append((peer, plaintext[1:]))
@@ -221,7 +240,7 @@ class NetServer:
         if not peer._allowance.take(now):
             raise BadPacket("datagram_rate")
         self._unflushed[peer] = None
-        own = peer._channel.read(plaintext, peer._keys.sequence, now, self._events)
+        own = peer._channel.read(plaintext, peer.keys.sequence, now, self._events)
         if Own.GOODBYE in own:
             self._remove(peer, Reason.LEFT, read_goodbye(own[Own.GOODBYE])[1])
             return

@@ -30,7 +30,7 @@ class Forwarder:
             peer_of = server.peer_of.get
             self._udp.send(
                 [
-                    (to.seal(_VOICE_BYTE + message), to.address)
+                    (to.keys.close(_VOICE_BYTE + message), to.address)
                     for player, message in messages
                     if (to := peer_of(player))
                 ]
