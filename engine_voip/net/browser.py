@@ -2,11 +2,11 @@
 
 import ipaddress
 import secrets
-import select
 import time
 from typing import NamedTuple
 
 from engine_voip.base.players import printable
+from engine_voip.base.waiting import wait_readable
 from engine_voip.net.address import Address, resolve
 from engine_voip.net.handshake import GETINFO, INFO_RESPONSE
 from engine_voip.net.info import MAX_INFO_BYTES, parse_info
@@ -60,7 +60,7 @@ class Browser:
     def poll(self, wait_s: float = 0.0) -> list[ServerInfo]:
         """The answers that have come, waiting up to `wait_s` for the first datagram."""
         if self._sockets:
-            select.select(list(self._sockets.values()), [], [], wait_s)
+            wait_readable(list(self._sockets.values()), wait_s)
         answers = []
         for udp in self._sockets.values():
             for datagram, _ in arrivals(udp):

@@ -1,9 +1,9 @@
 """The netchannel on real sockets. Each frame: `poll`, handle the events, send, `flush`."""
 
-import select
 import time
 from collections.abc import Iterator
 
+from engine_voip.base.waiting import wait_readable
 from engine_voip.net.address import Address, Datagram, resolve
 from engine_voip.net.client import ClientEvent, NetClient
 from engine_voip.net.server import NetServer, ServerEvent
@@ -16,7 +16,7 @@ _MAX_BATCHES = 32
 def arrivals(udp: UdpSocket, wait_s: float = 0.0) -> Iterator[Datagram]:
     """The datagrams that wait at `udp`, after waiting up to `wait_s` for the first."""
     if wait_s > 0:
-        select.select([udp], [], [], wait_s)
+        wait_readable([udp], wait_s)
     for _ in range(_MAX_BATCHES):
         batch = udp.receive()
         if not batch:

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import select
 import socket
 import threading
 import time
@@ -11,6 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Protocol
 
 from engine_voip.base.errors import VoipError
+from engine_voip.base.waiting import wait_readable
 from engine_voip.net.udp import UdpSocket
 
 STUCK_S = 5.0
@@ -93,7 +93,5 @@ class Loop:
                     now, wait_s = time.monotonic(), 0.01
                 self._wakes_at = now + wait_s
                 self._watched = sockets = front.sockets
-            # Not poll or epoll, which round the wait up to a millisecond.
-            watched: list[socket.socket | UdpSocket] = [bell, *sockets]
-            if bell in select.select(watched, (), (), wait_s if wait_s > 0 else 0)[0]:
+            if bell in wait_readable([bell, *sockets], wait_s if wait_s > 0 else 0):
                 bell.recv(4096)

@@ -1,7 +1,9 @@
 """`Relay` and `Voice.connect` on real sockets."""
 
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import ifaddr
 import numpy as np
@@ -140,3 +142,17 @@ def test_an_error_in_one_turn_is_logged_and_the_loop_goes_on(caplog):
     wait_until(lambda: len(turns) > 2 and loop.healthy)
     assert loop.stop() and not loop.healthy
     assert caplog.text.count("internal error") == 1
+
+
+def test_a_relay_in_a_game_server_with_over_a_thousand_open_files(tmp_path):
+    resource = pytest.importorskip("resource")
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+        for _ in range(1024):
+            stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        relay = stack.enter_context(Relay(0, host="127.0.0.1"))
+        ann = stack.enter_context(Voice.connect(relay.ticket(1), state_dir=tmp_path, in_process=True))
+        wait_until(lambda: ann.update() or ann.status.connection != "connecting")
+        assert ann.status.connection == "connected"
