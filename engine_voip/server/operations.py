@@ -13,17 +13,17 @@ from engine_voip.server.voice_server import VoiceServer
 
 
 class Operation:
-    """One method of `VoiceServer`. Each checks its own arguments, so any JSON value is safe to pass."""
+    """One method of a server. Each checks its own arguments, so any JSON value is safe to pass."""
 
-    def __init__(self, method: Callable[..., Any]) -> None:
+    def __init__(self, method: Callable[..., Any], name: str = "") -> None:
         self._method = method
         self._signature = inspect.signature(method)
         self._parameters = [p for p in self._signature.parameters.values() if p.name != "self"]
-        self.name = method.__name__
+        self.name = name or method.__name__
         self.summary = (inspect.getdoc(method) or "").splitlines()[0]
         self.usage = " ".join(map(_usage, self._parameters))
 
-    def run(self, server: VoiceServer, fields: Mapping[str, Any]) -> Any:
+    def run(self, server: object, fields: Mapping[str, Any]) -> Any:
         """Call it with named arguments. The result is made of lists, dictionaries and plain values."""
         try:
             bound = self._signature.bind(server, **fields)
@@ -74,7 +74,8 @@ def _read(name: str, text: str, hint: Any) -> Any:
             return int(text)
         return text if str in kinds or Any in kinds else msgspec.convert(text, kinds[0], strict=False)
     except ValueError:
-        wanted = "true or false" if bool in kinds else "a number, or numbers with commas between"
+        numbers = "numbers with commas between" if Iterable[float] in kinds else "a number"
+        wanted = "true or false" if bool in kinds else numbers
         raise InputError(f"{name} must be {wanted}, not {text!r}") from None
 
 

@@ -12,6 +12,7 @@ import soundfile
 from engine_voip import InputError
 from engine_voip.compat.simple_voice_chat import SimpleVoiceChatRelay
 from engine_voip.compat.simple_voice_chat import messages as m
+from engine_voip.compat.simple_voice_chat.bridge import make_bridge
 from engine_voip.relay.feed import update_players
 from tests.support.process import Program, wait_until
 from tests.support.speech import clip, clip_path, intelligibility
@@ -137,3 +138,10 @@ def test_an_update_that_repeats_the_room_still_sees_every_change():
             update_players(relay, {"players": [{"player": ANN, "position": position, **row}]})
             member = relay.members[ANN]
             assert (member.room, member.spectator, list(member.position)) == (row["room"], len(row) == 2, position)
+
+
+def test_a_field_that_join_does_not_have_is_named():
+    with SimpleVoiceChatRelay(None) as relay:
+        for field in ("self", "now", "yaw"):
+            answer = make_bridge(relay).answer(json.dumps({"op": "join", "player": ANN, field: 1}).encode(), 1)
+            assert f"'{field}'" in answer["reason"]

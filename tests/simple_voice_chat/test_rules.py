@@ -321,3 +321,20 @@ def test_a_vanished_player_is_left_out_of_the_roster(game):
     game.server.update(str(admin.id), game.clock(), vanished=False)
     game.run(0.05)
     assert admin.id in ann.states
+
+
+def test_a_vanished_player_leaves_unnoticed(game):
+    ann, admin = game.join(), game.join(vanished=True)
+    game.server.remove(str(admin.id))
+    game.run(0.05)
+    assert told(ann, m.RemoveState) == []
+
+
+def test_a_fresh_secret_does_not_swallow_the_news_that_the_group_was_left(game):
+    ann = game.join()
+    gather(game, [ann])
+    game.run(1)
+    ann.request(m.LeaveGroup())
+    ann.connect()
+    game.run(0.05)
+    assert ann.group is None

@@ -1,9 +1,7 @@
 """The bridge's operations for the Simple Voice Chat relay."""
 
 import functools
-import inspect
 from collections.abc import Callable
-from typing import Any
 
 import msgspec
 
@@ -12,6 +10,13 @@ from engine_voip.compat.simple_voice_chat.post import Message
 from engine_voip.compat.simple_voice_chat.relay import SimpleVoiceChatRelay
 from engine_voip.relay.bridge import Bridge, Fields, Handler
 from engine_voip.relay.feed import update_players
+from engine_voip.server.operations import Operation
+
+_METHODS: dict[str, Callable[..., object]] = {
+    "join": SimpleVoiceChatRelay.add,
+    "leave": SimpleVoiceChatRelay.remove,
+    "explain": SimpleVoiceChatRelay.explain,
+}
 
 
 def make_bridge(relay: SimpleVoiceChatRelay) -> Bridge:
@@ -22,7 +27,7 @@ def make_bridge(relay: SimpleVoiceChatRelay) -> Bridge:
             raise InputError("message takes a player, a channel, and data in base64") from None
         relay.message(player, channel, data)
 
-    def counters() -> Fields:
+    def counters(_: Fields) -> Fields:
         reading = relay.reading()
         return {**reading.counters, "dropped": dict(reading.dropped)}
 
@@ -30,19 +35,6 @@ def make_bridge(relay: SimpleVoiceChatRelay) -> Bridge:
         errors = [{"op": "error", "line": None, "reason": reason} for reason in relay.errors()]
         return [*errors, *({"op": "message", **message._asdict()} for message in relay.messages())]
 
-    calls: dict[str, Callable[..., Any]] = {
-        "join": relay.add,
-        "leave": relay.remove,
-        "explain": relay.explain,
-        "counters": counters,
-    }
-    handlers: dict[str, Handler] = {op: functools.partial(_call, op, call) for op, call in calls.items()}
-    return Bridge(handlers | {"update": functools.partial(update_players, relay), "message": message}, events)
-
-
-def _call(op: str, call: Callable[..., Any], fields: Fields) -> Any:
-    try:
-        inspect.signature(call).bind(**fields)
-    except TypeError as error:
-        raise InputError(f"{op}: {error}") from None
-    return call(**fields)
+    handlers: dict[str, Handler] = {op: functools.partial(Operation(m, op).run, relay) for op, m in _METHODS.items()}
+    handlers |= {"update": functools.partial(update_players, relay), "message": message, "counters": counters}
+    return Bridge(handlers, events)

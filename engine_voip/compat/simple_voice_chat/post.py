@@ -52,7 +52,7 @@ class Post:
 
     def open(self, seat: Seat) -> None:
         """Send `seat` the whole picture."""
-        self._repaint(seat, self._boxes.setdefault(seat, _Box()))
+        self._repaint(seat, self._boxes.setdefault(seat, _Box()), m.JoinedGroup)
 
     def close(self, seat: Seat) -> None:
         self._boxes.pop(seat, None)
@@ -67,8 +67,7 @@ class Post:
                 self._due = -math.inf
                 if len(box.waiting) > MAX_WAITING:
                     self._dropped["backlog_replaced"] += 1
-                    newest = {type(other): other for other, *_ in box.waiting}
-                    self._repaint(seat, box, [newest[kind] for kind in (m.JoinedGroup, m.Secret) if kind in newest])
+                    self._repaint(seat, box, m.JoinedGroup, m.Secret)
 
     def collect(self, now: float) -> list[Message]:
         if now < self._due:
@@ -89,8 +88,10 @@ class Post:
         self._due = min((box.tick_ends for box in self._busy.values()), default=math.inf)
         return collected
 
-    def _repaint(self, seat: Seat, box: _Box, kept: Iterable[m.ToClient] = ()) -> None:
-        picture = self._picture(seat)
+    def _repaint(self, seat: Seat, box: _Box, *kinds: type[m.ToClient]) -> None:
+        """Replace what waits by the picture, and by the newest of each of `kinds`, which the picture cannot tell."""
+        picture, newest = self._picture(seat), {type(message): message for message, *_ in box.waiting}
+        kept = [newest[kind] for kind in kinds if kind in newest]
         gone = box.groups - {message.group for message in picture if isinstance(message, m.AddGroup)}
         fresh = (*picture, *map(m.RemoveGroup, gone), *kept)
         box.waiting = deque((message, *m.write_message(message)) for message in fresh)

@@ -27,7 +27,8 @@ class Roster:
     def remove(self, seat: Seat) -> None:
         del self.seats[seat.id.bytes]
         self.post.close(seat)
-        self.post.send(m.RemoveState(seat.id), self.post.readers)
+        if not seat.vanished:
+            self.post.send(m.RemoveState(seat.id), self.post.readers)
         self._bury(self._router.join(seat.member.player, None))
 
     def announce(self, seat: Seat) -> None:
