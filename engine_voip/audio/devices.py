@@ -15,6 +15,7 @@ import numpy as np
 from engine_voip.audio import BLOCK, BLOCK_S, RATE, Block, openal
 from engine_voip.audio.files import WavWriter, read_sound, to_mono_48k
 from engine_voip.base.errors import VoipError
+from engine_voip.base.players import fold
 from engine_voip.base.storage import StrPath
 
 DEFAULT = "default"
@@ -55,10 +56,10 @@ def _choose(typed: str, kind: int, what: str) -> tuple[str, bytes | None]:
     present = _present(kind)
     if not present:
         raise DeviceError(f"found no {what}: plug in or switch on the device, and check the system's sound settings")
-    wanted = typed.strip().casefold()
+    wanted = fold(typed.strip())
     if wanted in (DEFAULT, ""):
         return next(iter(present)), None
-    found = [name for name in present if name.casefold() == wanted] or [n for n in present if wanted in n.casefold()]
+    found = [name for name in present if fold(name) == wanted] or [n for n in present if wanted in fold(n)]
     if len(found) > 1:
         raise DeviceError(f"several devices fit {typed!r}: choose one of {', '.join(map(repr, found))}")
     if not found:

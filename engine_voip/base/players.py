@@ -80,13 +80,18 @@ def player_tag(player: PlayerId) -> bytes:
     return hashlib.sha256(text.encode()).digest()[:TAG_BYTES]
 
 
+def fold(text: str) -> str:
+    """Text as typed names are compared: in any case, and with an accent as one character or as two."""
+    return unicodedata.normalize("NFC", text.casefold())
+
+
 def find_player(typed: str, players: Mapping[PlayerId, Player]) -> PlayerId:
     """The player whose number, id or name (in any case) someone typed. Raises unless exactly one fits."""
     everyone = players.values()
     found = (
         [p for p in everyone if str(p.number) == typed]
         or [p for p in everyone if str(p.player) == typed]
-        or [p for p in everyone if p.name.casefold() == typed.casefold()]
+        or [p for p in everyone if fold(p.name) == fold(typed)]
     )
     if not found:
         raise UnknownPlayerError(f"no player has the number or name {typed!r}")

@@ -1,6 +1,7 @@
 """Files that users keep. A crash or a full disk leaves the old file or the new one, never half of either."""
 
 import os
+import re
 import tempfile
 from pathlib import Path
 from typing import TypeVar
@@ -64,9 +65,25 @@ def load_json(path: Path, shape: type[T]) -> T | None:
     try:
         return msgspec.json.decode(text, type=shape)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise StorageError(f"{path} cannot be read: {error}. Correct it or move it away") from error
+        # The parser names a byte, and editors show lines.
+        data = text.encode()
+        cause = re.sub(r"\(byte (\d+)\)$", lambda at: f"(line {_line_of(data, int(at[1]))})", str(error))
+        cause = cause if text.strip() else "it is empty"
+        raise StorageError(f"{path} cannot be read: {cause}. Correct it or move it away") from error
+
+
+def _line_of(data: bytes, offset: int) -> int:
+    return data.count(b"\n", 0, offset) + 1
 
 
 def save_json(path: Path, value: object) -> None:
     """Store `value` as indented JSON."""
     write_atomic(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def save_change(path: Path, value: object) -> None:
+    """Like `save_json`, for a change that is in force already, which the error must not leave in doubt."""
+    try:
+        save_json(path, value)
+    except StorageError as error:
+        raise StorageError(f"{error}. The change holds, but a restart before it is stored would undo it") from error

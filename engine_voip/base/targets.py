@@ -1,5 +1,6 @@
 """Whom a speaker addresses, and how a listener comes to hear it. The order of each enum is its code on the wire."""
 
+import unicodedata
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Self
@@ -59,7 +60,8 @@ class GroupKind(StrEnum):
 
 def check_channel(name: object) -> str:
     """Return a radio channel's name as it is compared: trimmed and in lower case."""
-    channel = check_name(name.strip().lower() if isinstance(name, str) else name, "radio channel", MAX_CHANNEL_NAME)
+    plain = unicodedata.normalize("NFC", name.strip().lower()) if isinstance(name, str) else name
+    channel = check_name(plain, "radio channel", MAX_CHANNEL_NAME)
     if not channel:
         raise InputError("a radio channel needs a name")
     return channel

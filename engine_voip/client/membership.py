@@ -4,6 +4,7 @@ import math
 from collections import deque
 from typing import NamedTuple
 
+from engine_voip.base.players import fold
 from engine_voip.protocol.control import EnterGroup, LeaveGroup, Standing
 
 Request = EnterGroup | LeaveGroup
@@ -82,7 +83,7 @@ class Membership:
 
     def _holds(self, request: Request) -> bool:
         name = request.name if isinstance(request, EnterGroup) else ""
-        return self._standing is not None and self._standing.group.casefold() == name.casefold()
+        return self._standing is not None and fold(self._standing.group) == fold(name)
 
     def _review(self) -> None:
         while self._waiting and self._holds(self._waiting[0]):

@@ -69,10 +69,13 @@ def ask(folder: Path, words: list[str]) -> Any:
     if not hasattr(socket, "AF_UNIX"):
         raise VoipError("this system has no Unix sockets: manage the relay through its bridge")
     try:
+        request = msgspec.json.encode(words)
+        if len(request) > MAX_REQUEST_BYTES:
+            raise InputError(f"a command has at most {MAX_REQUEST_BYTES >> 10} KB")
         with socket.socket(socket.AF_UNIX) as connection, contextlib.chdir(folder):
             connection.settimeout(TIMEOUT_S)
             connection.connect(SOCKET_NAME)
-            connection.sendall(msgspec.json.encode(words) + b"\n")
+            connection.sendall(request + b"\n")
             with connection.makefile("rb") as lines:
                 answer = msgspec.json.decode(lines.readline())
     except (FileNotFoundError, ConnectionRefusedError):

@@ -1,6 +1,7 @@
 """Groups: parties whose members hear each other anywhere."""
 
 import hmac
+import unicodedata
 import uuid
 from dataclasses import dataclass, field
 
@@ -36,4 +37,6 @@ class Group:
         """Whether `password` lets a player in. A group with no password accepts any."""
         if self.password is None or password is None:
             return self.password is None
-        return hmac.compare_digest(*(text.encode(errors="surrogatepass") for text in (password, self.password)))
+        # Keyboards differ in whether an accent is one character or two.
+        both = (unicodedata.normalize("NFC", text) for text in (password, self.password))
+        return hmac.compare_digest(*(text.encode(errors="surrogatepass") for text in both))

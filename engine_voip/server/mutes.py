@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from engine_voip.base.players import PlayerId, printable
-from engine_voip.base.storage import load_json, save_json
+from engine_voip.base.storage import load_json, save_change
 
 FILE_NAME = "mutes.json"
 
@@ -38,6 +38,7 @@ class Mutes:
     def __init__(self, folder: Path | None, now: float) -> None:
         self._path = folder and folder / FILE_NAME
         stored = load_json(self._path, _File) if self._path else None
+        self.unsaved = False
         self._mutes = {
             entry.player: (printable(entry.name), math.inf if entry.until is None else now + entry.until - time.time())
             for entry in (stored.mutes if stored else ())
@@ -60,4 +61,6 @@ class Mutes:
     def save(self, now: float) -> None:
         entries = [_Entry(player, name, left and time.time() + left) for player, name, left in self.current(now)]
         if self._path:
-            save_json(self._path, _File(1, entries))
+            self.unsaved = True
+            save_change(self._path, _File(1, entries))
+            self.unsaved = False

@@ -1,7 +1,7 @@
 """What clients ask for on their reliable streams: ignores, channels and groups."""
 
 from engine_voip.base.errors import BadPacket, InputError
-from engine_voip.base.players import TAG_BYTES
+from engine_voip.base.players import TAG_BYTES, fold
 from engine_voip.base.targets import TargetKind, check_channel
 from engine_voip.protocol import control, signals
 from engine_voip.routing import rules
@@ -45,8 +45,8 @@ class Requests:
             self._carry_out(seat, request, now)
 
     def find_group(self, name: str) -> Group | None:
-        wanted = name.strip().casefold()
-        return next((group for group in self._router.groups.values() if group.name.casefold() == wanted), None)
+        wanted = fold(name.strip())
+        return next((group for group in self._router.groups.values() if fold(group.name) == wanted), None)
 
     def put_in_group(self, seat: Seat, group: Group | None) -> None:
         if group is not seat.member.group:

@@ -20,6 +20,7 @@ from engine_voip.base.players import (
     check_player,
     check_position,
     find_player,
+    fold,
     player_tag,
 )
 from engine_voip.base.storage import StrPath
@@ -217,7 +218,7 @@ class VoiceServer:
         try:
             return find_player(typed, self._players)
         except UnknownPlayerError:
-            if any(typed.casefold() == player.name.casefold() for player in self._players.values()):
+            if any(fold(typed) == fold(player.name) for player in self._players.values()):
                 raise
             return find_player(typed, absent)
 
