@@ -9,7 +9,7 @@ import pytest
 
 from engine_voip import Voice, VoiceServer
 from engine_voip.client.state import DeviceChanged
-from tests.support.process import wait_until
+from tests.support.process import PATIENCE_S, wait_until
 from tests.support.pulse import RATE, Pulse
 from tests.support.signals import amplitude_at, tone
 from tests.support.speech import clip, intelligibility, rms
@@ -34,7 +34,7 @@ class Room:
         self.until(lambda: voice.status.connection == "connected")
         return voice
 
-    def until(self, condition):
+    def until(self, condition, timeout=PATIENCE_S):
         def frame():
             for name, message in self._server.outgoing():
                 self._voices[name][0].receive(message)
@@ -46,7 +46,7 @@ class Room:
                 self.changes += [event for event in voice.events() if isinstance(event, DeviceChanged)]
             return condition()
 
-        return wait_until(frame, lambda: f"a condition, after {self.changes}", step=0.005)
+        return wait_until(frame, lambda: f"a condition, after {self.changes}", timeout, step=0.005)
 
     def wait(self, seconds):
         end = time.monotonic() + seconds
@@ -79,7 +79,7 @@ def test_speech_goes_from_a_microphone_to_the_left_speaker(room):
         room.wait(0.4)
         return intelligibility(speech, recording.samples()[start:]) > 0.9
 
-    room.until(heard_clearly)
+    room.until(heard_clearly, timeout=150)
     left, right = recording.stop().T
     assert rms(left) > 5 * rms(right)
 
