@@ -129,6 +129,10 @@ class Relay(Driver):
         wait_until(all_in, "the relay's clients to connect", timeout=60, step=0.002)
 
     def prepare(self, frames):
+        self._connect()
+        if not self._fed:  # Players are in the world before anyone speaks.
+            for player, position in enumerate(self.scene.positions(time.time()).tolist()):
+                self.clients[player].report(position, str(self.scene.group(player)))
         settled_at = time.time() + 0.6  # Long enough for the rosters, and for a lapsed session to be noticed.
         wait_until(lambda: self._connect() or time.time() > settled_at)
         self._generation += 1

@@ -8,8 +8,8 @@ from engine_voip.net.udp import BATCH, UdpSocket
 TICKS_PER_WINDOW = ((800, 10), (2000, 6))
 """From this many datagrams a second, so many ticks fit one bundling window. Below the first, each is read at once."""
 
-MAX_READS = 8
-"""Batches read in one turn, so that a flood cannot keep the relay from sending."""
+MAX_READS = 32
+"""Batches read in one turn. A relay that is behind catches up by bundling more, yet a flood cannot stop it sending."""
 
 _RATE_MEMORY_S = 0.05
 

@@ -44,6 +44,8 @@ class State(GameState, total=False):
     """What a front adds: the state of the connection, and the player's own choices."""
 
     connected: bool
+    awaited: bool
+    """Has connected before the game said where they belong, and so far has no voice either way."""
     deaf: bool
     """Hears nobody, but may still speak."""
     muted: bool
@@ -88,7 +90,8 @@ CHECKS: dict[str, Callable[[Any], Any]] = {
     "deny": check_permissions,
     "ignoring": frozenset,
     "data": lambda data: data,
-    **{name: _flag(name) for name in ("alive", "spectator", "guest", "connected", "deaf", "muted", "silenced")},
+    **{name: _flag(name) for name in ("alive", "spectator", "guest")},
+    **{name: _flag(name) for name in ("connected", "awaited", "deaf", "muted", "silenced")},
 }
 """For each field of `State`, a function that returns the value as it is stored, or raises `InputError`."""
 
@@ -107,6 +110,7 @@ class Table:
         self.flat = np.zeros(size, bool)
         self.in_lobby = np.zeros(size, bool)
         self.connected = np.zeros(size, bool)
+        self.awaited = np.zeros(size, bool)
         self.deaf = np.zeros(size, bool)
         self.dead = np.zeros(size, bool)
         self.spectator = np.zeros(size, bool)
@@ -146,6 +150,7 @@ class Member:
     guest: bool = False
     data: Any = None
     connected: bool = True
+    awaited: bool = False
     deaf: bool = False
     muted: bool = False
     silenced: bool = False

@@ -32,6 +32,13 @@ class Voice(NamedTuple):
         """Whether it matters who is in earshot. On the radio it does even with no bystanders: members get a blend."""
         return self.target.kind is TargetKind.SPATIAL or self.target.kind is TargetKind.RADIO
 
+    @property
+    def leaves_room(self) -> bool:
+        """Whether players in other rooms can have any bearing on who hears it."""
+        if self.target.kind is TargetKind.SPATIAL:
+            return self.speaker.group is not None
+        return self.target.kind not in (TargetKind.TEAM, TargetKind.ALL)
+
 
 @dataclass(eq=False)
 class Reach:

@@ -3,7 +3,7 @@
 import inspect
 import logging
 import math
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -121,12 +121,13 @@ class Router(World):
             self._fresh_anywhere = [talk for talk in self._fresh_anywhere if self._is_current(talk)]
             self._review_at = now + HOLD_S / 4 if self._talks else math.inf
 
-    def changed(self, *, only_places: bool = False) -> None:
+    def changed(self, *, only_places: bool = False, rooms: Sequence[str] = ()) -> None:
         for talks in (self._fresh,) if only_places else (self._fresh, self._fresh_anywhere):
-            if talks:
-                for talk in talks:
-                    talk.fresh = False
-                talks.clear()
+            for talk in talks:
+                talk.fresh = bool(rooms) and talk.voice.speaker.room not in rooms and not talk.voice.leaves_room
+            kept = [talk for talk in talks if talk.fresh]
+            if len(kept) < len(talks):
+                talks[:] = kept
                 self._asked_before, self._asked = self._asked or self._asked_before, 0
 
     def explain(

@@ -29,6 +29,7 @@ class Refusal(NamedTuple):
 
 _DISABLED = Refusal("disabled", "voice is switched off on this server")
 _NOT_CONNECTED = Refusal("not_connected", "{speaker} is not connected to voice")
+_AWAITED = Refusal("awaited", "the game has not told the relay of {speaker} yet")
 _SILENCED = Refusal("silenced", "{speaker} is muted by an admin")
 _SELF_MUTED = Refusal("self_muted", "{speaker} has chosen to be muted")
 _FORBIDDEN = Refusal("forbidden", "{speaker} has no permission for the {kind} target")
@@ -55,6 +56,8 @@ def refusal(world: World, speaker: Member, target: Target) -> Refusal | None:
         return _DISABLED
     if not speaker.connected:
         return _NOT_CONNECTED
+    if speaker.awaited:
+        return _AWAITED
     if speaker.silenced:
         return _SILENCED
     if speaker.muted:
@@ -193,6 +196,7 @@ EARSHOT = (
 ALWAYS = (
     Rule("nobody is sent their own voice", lambda p: p.speaker == p.listener),
     Rule("{listener} is not connected to voice", lambda p: ~p.table.connected[p.listener]),
+    Rule("the game has not told the relay of {listener} yet", lambda p: p.table.awaited[p.listener]),
     Rule("{listener} has chosen to hear nobody", lambda p: p.table.deaf[p.listener]),
     Rule("{listener} ignores {speaker}", lambda p: p.ignored),
     Rule("a guest has voice only in the lobby", lambda p: p.either(p.table.guest) & p.either(~p.table.in_lobby)),

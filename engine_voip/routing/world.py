@@ -50,8 +50,8 @@ class World:
         self.lapses_at = math.inf
         """No position grows stale before this."""
 
-    def changed(self, *, only_places: bool = False) -> None:
-        """Called after each change that can alter who hears whom."""
+    def changed(self, *, only_places: bool = False, rooms: Sequence[str] = ()) -> None:
+        """Called after each change that can alter who hears whom. `rooms`, if given, are where its player is or was."""
 
     def configure(self, settings: RoutingSettings) -> None:
         lobbies = {self.settings.lobby, settings.lobby}
@@ -82,6 +82,7 @@ class World:
         self.members[player] = self.by_slot[slot] = member
         self._slots[player] = slot
         self._file(member, [()] * len(self._filing(member)))
+        self.changed(rooms=[member.room])
         self._apply(member, checked, now)
         return member
 
@@ -209,7 +210,7 @@ class World:
         self.table.located[member.slot] = member.located = located
         self.lapses_at = min(self.lapses_at, now + (self.settings.position_timeout_s or math.inf))
         self._misfiled.add(member.slot)
-        self.changed(only_places=True)
+        self.changed(only_places=True, rooms=[member.room])
         self.on_located(member)
 
     def _apply(self, member: Member, state: dict[str, Any], now: float) -> bool:
@@ -218,10 +219,11 @@ class World:
         position = state.pop("position", ...)
         changes = {name: value for name, value in state.items() if getattr(member, name) != value}
         if changes:
-            before = [keys for _, keys in self._filing(member)]
+            before, old_room = [keys for _, keys in self._filing(member)], member.room
             for name, value in changes.items():
                 setattr(member, name, value)
             self._file(member, before)
+            self.changed(rooms=[old_room, member.room])
         if position is not ...:
             self.place(member, position, now)
         return bool(changes)
@@ -250,9 +252,8 @@ class World:
         table.isolated[slot] = group is not None and group.kind is GroupKind.ISOLATED
         table.inward[slot] = group is not None and group.kind is not GroupKind.OPEN
         table.connected[slot], table.deaf[slot], table.dead[slot] = member.connected, member.deaf, not member.alive
-        table.spectator[slot], table.guest[slot] = member.spectator, member.guest
+        table.spectator[slot], table.guest[slot], table.awaited[slot] = member.spectator, member.guest, member.awaited
         self._misfiled.add(slot)
-        self.changed()
 
     def _refile_all(self) -> None:
         self._zone_map = None

@@ -238,8 +238,10 @@ def test_each_listener_gets_as_many_voices_as_the_cap_allows_and_no_more(seed):
 def test_a_route_is_kept_until_something_that_matters_changes():
     router = Router()
     a, _ = (router.add(player, 0.0, position=(0, 0), team=1) for player in "ab")
+    router.add("elsewhere", 0.0, room="another match", position=(0, 0))
     route = router.route(a, SPATIAL, Range.NORMAL, 0.0)
     router.update("b", 0.1, position=(0, 0), team=1)
+    router.update("elsewhere", 0.1, alive=False, position=None)
     assert router.route(a, SPATIAL, Range.NORMAL, 0.1) is route
     route = router.route(a, TEAM, Range.NORMAL, 0.1)
     router.move(["a", "b"], [(1, 1), (900, 0)], 0.2)
