@@ -52,7 +52,7 @@ class Grants:
         self._grants, self._used, self._removed_at = stored.grants, stored.used_tickets, dict(stored.removed_at)
         for grant in self._grants.values():
             grant.lost_at = grant.lost_at or now
-        self.unsaved = False
+        self.unsaved = self._failed = False
         self._writer = ThreadPoolExecutor(1, "relay state")
         self._writing: Future[None] | None = None
 
@@ -106,6 +106,16 @@ class Grants:
         self._removed_at[player] = now
         self.unsaved = True
 
+    def recent(self) -> dict[PlayerId, tuple[str, str]]:
+        """The name and identity with which each player last joined."""
+        return {grant.player: (grant.name, identity) for identity, grant in self._grants.items()}
+
+    def forget_absent_guests(self) -> None:
+        """Those who came by password and are away will need the password again."""
+        for grant in self._grants.values():
+            if not grant.bound and grant.lost_at is not None and not grant.revoked:
+                grant.token_hash, self.unsaved = b"", True
+
     def forget_old(self, now: float) -> None:
         absent = [(identity, g.lost_at) for identity, g in self._grants.items() if g.lost_at is not None]
         for identity, lost_at in absent:
@@ -120,14 +130,22 @@ class Grants:
             self.unsaved = False
         elif self.unsaved and (wait or not self._writing or self._writing.done()):
             self.unsaved = False
-            self._writing = self._writer.submit(_write, self._path, self._encode())
+            self._writing = self._writer.submit(self._write, self._path, self._encode())
         if wait and self._writing:
             self._writing.result()
 
     def close(self) -> None:
         self._writer.shutdown()
-        if self._path and self.unsaved:
-            _write(self._path, self._encode())
+        if self._path and (self.unsaved or self._failed):
+            self._write(self._path, self._encode())
+
+    def _write(self, path: Path, data: bytes) -> None:
+        self._failed = False
+        try:
+            write_atomic(path, data)
+        except StorageError as error:
+            self._failed = True
+            log.error("%s; players may need new tickets after a restart", error)
 
     def _encode(self) -> bytes:
         return msgspec.json.encode(_File(1, self._grants, self._used, list(self._removed_at.items())))
@@ -135,10 +153,3 @@ class Grants:
 
 def _hash(token: str) -> bytes:
     return hashlib.sha256(token.encode()).digest()[:16]
-
-
-def _write(path: Path, data: bytes) -> None:
-    try:
-        write_atomic(path, data)
-    except StorageError as error:
-        log.error("%s; players may need new tickets after a restart", error)

@@ -1,7 +1,6 @@
 """A `VoiceServer` whose players arrive over the netchannel. It opens no socket and starts no loop."""
 
 import logging
-import re
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,30 +9,33 @@ from typing import Any, NamedTuple, Unpack
 
 from numpy.typing import ArrayLike
 
-from engine_voip.base.errors import BadPacket, InputError, UnknownPlayerError
-from engine_voip.base.players import PlayerId, check_name, check_player
+from engine_voip.base.errors import BadPacket, InputError, StorageError, UnknownPlayerError
+from engine_voip.base.players import MAX_ID, PlayerId, check_name, check_player, fold
 from engine_voip.base.rate import TokenBucket
 from engine_voip.base.storage import StrPath
 from engine_voip.net import events as net
 from engine_voip.net.address import Address, Datagram
 from engine_voip.net.doorway import Login
 from engine_voip.net.events import Reason, Refused
+from engine_voip.net.password import check_password
 from engine_voip.net.server import NetServer, Peer
 from engine_voip.protocol import VERSION, signals, ticket
 from engine_voip.protocol.ticket import GAME, VOICE, Ticket, parse_addresses
 from engine_voip.relay import keys
 from engine_voip.relay.admission import Admission, Entry, explained
-from engine_voip.relay.bans import Ban, read_network
+from engine_voip.relay.bans import Ban, read_identity, read_network
 from engine_voip.relay.grants import Grant
 from engine_voip.relay.settings import RelayConfig, RelaySettings
 from engine_voip.relay.tickets import Tickets
 from engine_voip.routing.members import GameState
 from engine_voip.routing.router import GameRule
+from engine_voip.server.speech import MAX_PLAYERS
 from engine_voip.server.voice_server import VoiceServer
 
 MAX_REASON = 200
 LOGGED_REFUSALS_PER_S = 5
 
+_REPLACED = Reason.REPLACED, "this player has connected from elsewhere"
 _SAVE_INTERVAL_S = 0.5
 _FORGET_INTERVAL_S = 60.0
 
@@ -84,7 +86,7 @@ class RelayServer(VoiceServer):
         self.tidy_at = self._forget_at = 0.0
         self._addresses = tuple(addresses)
         self._of_game: set[PlayerId] = set()
-        self._fed = False
+        self._under_feed = not self.settings.client_positions
         self._refusal_logs = TokenBucket(LOGGED_REFUSALS_PER_S, 10 * LOGGED_REFUSALS_PER_S)
 
     # The game's players
@@ -95,10 +97,11 @@ class RelayServer(VoiceServer):
             fields.pop("number", None)
             super().update(player, **fields)
         else:
-            super().add(player, **fields)
-        self._of_game.add(player)
-        if fields.get("position") is not None:
-            self._begin_feed()
+            super().add(player, **{"number": self._own_number(player), **fields})
+        if player not in self._of_game:
+            self._of_game.add(player)
+            self._review(player)
+        self._follow_feed()
 
     def update(
         self, player: PlayerId, *, name: str | None = None, yaw: float | None = None, **state: Unpack[GameState]
@@ -113,8 +116,7 @@ class RelayServer(VoiceServer):
                 if player not in self._of_game:
                     self.add(player)
         super().move(players, positions)
-        if len(players):
-            self._begin_feed()
+        self._follow_feed()
 
     def remove(self, player: PlayerId) -> None:
         """Remove a player who has left the game. Their connection ends, and their tickets and tokens are void."""
@@ -142,6 +144,21 @@ class RelayServer(VoiceServer):
 
     # Admins
 
+    def find(self, typed: str) -> PlayerId:
+        """The player whose number, id or name someone typed. They may be muted and absent, or have just left."""
+        name = fold(check_name(typed, "number, id or name", MAX_ID))
+        present = self.players.values()
+        fitting = {one.player: one.name for one in present if typed in (str(one.number), str(one.player))}
+        if not fitting and all(fold(one.name) != name for one in present):
+            recent = self.admission.grants.recent().items()
+            fitting = {who: was for who, (was, _) in recent if typed == str(who) or fold(was) == name}
+        if len(fitting) > 1:
+            choices = ", ".join(f"{player!r} ({called})" for player, called in fitting.items())
+            raise UnknownPlayerError(
+                f"{typed!r} fits several players: {choices}. Use a name or an id that only one has"
+            )
+        return next(iter(fitting)) if fitting else super().find(typed)
+
     def clients(self) -> list[Client]:
         """List the connected clients."""
         return [
@@ -157,17 +174,14 @@ class RelayServer(VoiceServer):
         self.admission.grants.save(wait=True)
 
     def ban(self, player: PlayerId, reason: str = "") -> None:
-        """Ban a player's id and, if they are connected, their identity."""
-        known, peer = self.players.get(check_player(player)), self.peer_of.get(player)
-        self._enforce(
-            Ban(player, known.name if known else "", peer.identity if peer else "", "", _check_reason(reason))
-        )
+        """Ban a player's id, and the identity that is that player or was within the last hour."""
+        name, identity = self.admission.grants.recent().get(check_player(player), ("", ""))
+        name = self.players[player].name if player in self.players else name
+        self._enforce(Ban(player, name, identity, "", _check_reason(reason)))
 
     def ban_identity(self, identity: str, reason: str = "") -> None:
         """Ban an identity, whether or not it is here."""
-        if not isinstance(identity, str) or not re.fullmatch("[0-9a-fA-F]{32}", identity):
-            raise InputError(f"an identity is 32 hexadecimal digits, not {identity!r}")
-        self._enforce(Ban(identity=identity.lower(), reason=_check_reason(reason)))
+        self._enforce(Ban(identity=read_identity(identity), reason=_check_reason(reason)))
 
     def ban_address(self, address: str, reason: str = "") -> None:
         """Ban an IP address, or a range such as 203.0.113.0/24."""
@@ -181,12 +195,19 @@ class RelayServer(VoiceServer):
         """List the bans."""
         return self.admission.bans.all()
 
+    def set_password(self, password: str | None) -> None:
+        """Change the password, or with None take only tickets. Those who are connected stay."""
+        old, self.admission.password = self.admission.password, check_password(password or "")
+        if old != self.admission.password:
+            self.admission.grants.forget_absent_guests()
+            self.admission.grants.save(wait=True)
+
     def configure(self, **settings: Any) -> None:
         """Change settings."""
         options, routing = _split(self.options, settings)
         super().configure(**routing)
         self.options, self.window_s = options, options.bundle_ms / 1000
-        self._review_guests()
+        self._follow_feed()
 
     def counters(self) -> dict[str, int]:
         """Count clients, players and talkers now, and voice packets received and delivered so far."""
@@ -218,13 +239,25 @@ class RelayServer(VoiceServer):
             if now >= self._forget_at:
                 self._forget_at = now + _FORGET_INTERVAL_S
                 self.admission.grants.forget_old(self.admission.wall_clock())
+                self._save_again(now)
         return self.net.outgoing(now)
 
     def close(self) -> list[Datagram]:
         """Finish writing the state, and return the goodbyes. Clients will keep trying to rejoin."""
         self.net.close("the relay has stopped")
+        self._save_again(self._clock())
         self.admission.grants.close()
         return self.net.outgoing(self._clock())
+
+    def _save_again(self, now: float) -> None:
+        """Store the bans and mutes that a full disk refused."""
+        try:
+            if self.admission.bans.unsaved:
+                self.admission.bans.save()
+            if self._mutes.unsaved:
+                self._mutes.save(now)
+        except StorageError as error:
+            log.error("%s", error)
 
     def _admit(self, login: Login) -> Entry:
         def has_room(player: PlayerId) -> bool:
@@ -236,32 +269,39 @@ class RelayServer(VoiceServer):
     def _attach(self, peer: Peer, entry: Entry, *, linked: bool) -> None:
         grant, grants = entry.grant, self.admission.grants
         player, peer.data = grant.player, grant
+        if grant.revoked:  # By a login that came in the same batch.
+            peer.disconnect(*grant.revoked)
+            return
         if grant.bound:
-            grants.revoke(player, Reason.REPLACED, "this player has connected from elsewhere", but=grant)
+            grants.revoke(player, *_REPLACED, but=grant)
         if earlier := self.peer_of.get(player):
-            self._drop(earlier, Reason.REPLACED, "this player has connected from elsewhere")
+            self._drop(earlier, *_REPLACED)
         if player not in self.players:
             try:
-                super().add(player, name=grant.name, guest=self._is_guest(grant))
+                super().add(player, name=grant.name, number=self._own_number(player))
             except InputError as error:
                 peer.disconnect(Reason.FULL, str(error))
                 return
         grant.name = self.players[player].name or grant.name
         super().update(player, name=grant.name)
         self.peer_of[player], self.player_of[peer] = peer, player
+        self._review(player)
         peer.send_reliable(signals.encode(ticket.Granted(grants.issue(peer.identity, grant, entry.token), linked)))
         how = "link code" if linked else "resumption" if entry.token else "ticket" if grant.bound else "password"
         log.info("%r (%r) joined from %s by %s, identity %s", grant.name, player, peer.address, how, peer.identity)
 
-    def _release(self, peer: Peer) -> None:
+    def _release(self, peer: Peer, reason: Reason) -> None:
         player = self.player_of.pop(peer)
         del self.peer_of[player]
+        self._sessions.close(self._seat(player), reason.value, self._clock())
         if player not in self._of_game:
             super().remove(player)
+        elif not peer.data.bound:
+            super().update(player, guest=False)
 
     def _detach(self, peer: Peer, reason: Reason, message: str) -> None:
         if peer in self.player_of:
-            self._release(peer)
+            self._release(peer, reason)
             self.admission.grants.lose(
                 peer.identity, peer.data, self.admission.wall_clock(), left=reason is Reason.LEFT
             )
@@ -296,22 +336,28 @@ class RelayServer(VoiceServer):
             self.refused["link_code"] += 1
             peer.send_reliable(signals.encode(ticket.LinkRefused(refusal.message)))
         else:
-            self._release(peer)
+            self._release(peer, Reason.REPLACED)
             self._attach(peer, Entry(Grant(player, "", bound=True)), linked=True)
 
-    def _is_guest(self, grant: Grant) -> bool:
-        """Where the game says who is where, a password alone makes nobody a part of it."""
-        return not grant.bound and (self._fed or not self.settings.client_positions)
+    def _own_number(self, player: PlayerId) -> int | None:
+        """An id that looks like a number becomes the number too, so that typing it cannot mean someone else."""
+        text = str(player)
+        usable = text.isdecimal() and int(text) <= MAX_PLAYERS and int(text) not in self._numbers
+        return int(text) if usable else None
 
-    def _begin_feed(self) -> None:
-        if not self._fed:
-            self._fed = True
-            self._review_guests()
+    def _follow_feed(self) -> None:
+        if self._under_feed == self._sessions.wants_positions:
+            self._under_feed = not self._under_feed
+            for player in self.peer_of:
+                self._review(player)
 
-    def _review_guests(self) -> None:
-        for player, peer in self.peer_of.items():
-            if not peer.data.bound:
-                super().update(player, guest=self._is_guest(peer.data))
+    def _review(self, player: PlayerId) -> None:
+        """Where the game says who is where, a password makes only a guest, and a token waits for the game's word."""
+        peer = self.peer_of.get(player)
+        if peer and peer.data.bound:
+            self._router.update(player, self._clock(), awaited=self._under_feed and player not in self._of_game)
+        elif peer:
+            super().update(player, guest=self._under_feed)
 
 
 def _split(options: RelaySettings, settings: dict[str, Any]) -> tuple[RelaySettings, dict[str, Any]]:
