@@ -8,7 +8,9 @@ from engine_voip.audio import Block
 
 # 2.5 ms of delay between 8 and 48 kHz, and aliasing at -107 dB.
 _CONVERTER = "sinc_fastest"
-_FLUSH_SAMPLES = 32
+# Flat up to 90% of the band instead of 80%, for 5.6 ms of delay and three times the work.
+_WIDE_CONVERTER = "sinc_medium"
+_FLUSH_SAMPLES = 64
 
 
 def resample(samples: Block, from_rate: int, to_rate: int) -> Block:
@@ -20,11 +22,14 @@ def resample(samples: Block, from_rate: int, to_rate: int) -> Block:
 
 
 class Resampler:
-    """Converts a stream piece by piece. It holds back about 20 samples of the lower rate."""
+    """Converts a stream piece by piece. It holds back about 20 samples of the lower rate, or 45 if `wide`.
 
-    def __init__(self, from_rate: int, to_rate: int, channels: int = 1) -> None:
+    `wide` keeps more of the highest tones. At 8 kHz those carry consonants.
+    """
+
+    def __init__(self, from_rate: int, to_rate: int, channels: int = 1, *, wide: bool = False) -> None:
         self._ratio = to_rate / from_rate
-        self._converter = samplerate.Resampler(_CONVERTER, channels)
+        self._converter = samplerate.Resampler(_WIDE_CONVERTER if wide else _CONVERTER, channels)
         self._owed = 0.0
 
     def process(self, samples: Block, *, last: bool = False) -> Block:

@@ -81,7 +81,7 @@ class Transmitter:
 
     def _use(self, codec: Codec, frame_ms: int, per_packet: int) -> None:
         self._encoder = OpusEncoder(frame_ms, max_bytes=MAX_OPUS_FRAME_BYTES) if codec == Codec.OPUS else SpeexEncoder()
-        self._resampler = Resampler(RATE, self._encoder.rate)
+        self._resampler = Resampler(RATE, self._encoder.rate, wide=True)
         self._codec, self._frame_ms, self._per_packet = codec, frame_ms, per_packet
         self._tune()
         self._clear()

@@ -33,6 +33,14 @@ def test_classic_packets_hold_twelve_frames_and_two_kilobytes_a_second():
     assert payload(full) / 4.8 == pytest.approx(1900)
 
 
+def test_classic_keeps_the_top_of_the_telephone_band():
+    def heard_at(hz):
+        chord = tone(500, 1.0) / 2 + tone(hz, 1.0) / 2
+        return amplitude_at(Call(transmitter("classic")).say(chord)[24_000:43_200], hz)
+
+    assert heard_at(3400) > 0.7 * heard_at(2500)
+
+
 @PROFILES
 @pytest.mark.parametrize("length", [1, 2, 23, 24, 25])
 def test_the_last_block_is_heard_whole(profile, length):
