@@ -1,7 +1,10 @@
 """A player's voice settings."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
+from engine_voip.base.errors import InputError
 from engine_voip.base.settings import Settings, setting
 from engine_voip.base.targets import Range
 from engine_voip.client.aim import parse_target
@@ -78,3 +81,9 @@ class VoiceSettings(Settings):
     simulate_jitter_ms: float = setting(
         0.0, "Delay incoming voice by up to this much.", within=(0, 1000), cvar="cl_voipSimJitter", saved=False
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        with suppress(OSError):  # A file that is not there has nothing to lose.
+            if self.input_file and self.output_file and Path(self.input_file).samefile(self.output_file):
+                raise InputError(f"{self.input_file} cannot be both input and output: the recording would erase it")

@@ -116,6 +116,41 @@ def test_cvars_follow_what_the_game_configures(host):
     assert host.console["s_captureFile"] == str(clip_path())
 
 
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("s_captureFile absent.wav", "cannot read absent.wav"),
+        ("s_captureFile notes.txt", "notes.txt is not a readable WAV"),
+        ("s_captureFile out.wav", "would erase"),
+        ("s_recordFile absent/out.wav", "cannot write absent/out.wav"),
+        ("s_recordFile .", "cannot write ."),
+        ("s_recordFile ./in.wav", "would erase"),
+    ],
+)
+def test_a_bad_sound_file_is_refused_and_the_earlier_ones_stay(host, tmp_path, monkeypatch, line, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("no sound")
+    (tmp_path / "in.wav").write_bytes(clip_path().read_bytes())
+    host.type("s_captureFile in.wav; s_recordFile out.wav; +voiprecord")
+    host.hearers()
+    assert not host.console.execute(line) and cause in host.said[-1]
+    assert "bob" in host.hearers()
+    assert (host.console["s_captureFile"], host.console["s_recordFile"]) == ("in.wav", "out.wav")
+    assert (host.ann.voice.status.microphone, host.ann.voice.status.output) == ("in.wav", "out.wav")
+    assert (tmp_path / "in.wav").read_bytes() == clip_path().read_bytes()
+
+
+def test_a_bad_capture_file_at_start_up_does_not_leave_the_real_microphone_in_its_place():
+    console = Console(lambda line: None)
+    controls = register(console)
+    console.command_line(["+set", "s_captureFile", "absent.wav"])
+    assert controls.voice_settings()["input_file"] == "absent.wav"
+
+
+def test_describe_shows_lists_as_words(host):
+    assert "allowed direct groups radio spatial team" in host.type("sv_voip describe ann")[0]
+
+
 def test_ignores_survive_muteall_and_can_be_lifted_after_the_player_left(host):
     assert host.type("voip ignore bob lee; voip muteall")[0] == "ignoring Bob Lee"
     assert "ann" not in host.world.who_hears("di")
@@ -158,6 +193,8 @@ def test_an_admin_mutes_and_asks_why(host):
     ("line", "message"),
     [
         ("voip ignore zed", "no player has the number or name 'zed'"),
+        ("voip ignore ann", "ann is you"),
+        ("voip gain ann 2", "ann is you"),
         ("voip gain di loud", "gain must be a number"),
         ("voip gain di 9", "from 0 to 4"),
         ("voip range far", "one of normal, whisper, shout"),

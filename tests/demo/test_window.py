@@ -68,7 +68,7 @@ def test_q_talks_until_focus_is_lost_and_the_parrot_repeats_it(player):
     [
         ("2", "voip status", "to team"),
         ("3", "voip status", r"to radio ops[\s\S]*radio: +ops"),
-        ("c", "sv_voip describe Player", r"channels (\(\)|none|,)"),
+        ("c", "sv_voip describe Player", r"guest False, allowed"),
         ("4", "voip status", "to crosshair"),
         ("r", "voip status", "shout range"),
         ("g", "voip status", "group: +squad"),

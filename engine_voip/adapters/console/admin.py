@@ -104,4 +104,11 @@ class AdminCommands:
 
 
 def _pairs(fields: dict[str, Any]) -> str:
-    return ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in fields.items() if value not in ("", None))
+    texts = {name: _words(value) for name, value in fields.items() if value is not None}
+    return ", ".join(f"{name.replace('_', ' ')} {text}" for name, text in texts.items() if text)
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return " ".join(map(_words, value))
+    return f"{value:g}" if isinstance(value, float) else str(value)

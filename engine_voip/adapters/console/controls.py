@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cvars import Console, Flag
 from engine_voip.adapters.console.admin import AdminCommands
 from engine_voip.adapters.console.mirror import Mirror
 from engine_voip.adapters.console.player import PlayerCommands
-from engine_voip.base.errors import VoipError
+from engine_voip.base.errors import InputError, VoipError
 from engine_voip.base.targets import Range, TargetKind
 from engine_voip.client.aim import parse_target
 from engine_voip.client.settings import VoiceSettings
@@ -25,6 +26,26 @@ PROFILES = {
 
 _RANGES = tuple(map(str, Range))
 _TALK_WORDS = (*_RANGES, "spatial", "team", "radio", "crosshair", "attacker", "all", "global")
+
+
+def _try_input(path: str) -> None:
+    from engine_voip.audio.files import read_sound  # Only here, so that a server never loads it.
+
+    if path:
+        read_sound(path)
+
+
+def _try_output(path: str) -> None:
+    try:
+        if path:
+            Path(path).open("ab").close()
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
+
+
+# A `Voice` closes the old file before it learns that the new one is no good. Before there is a `Voice`, a bad name must
+# stand, or the real microphone would open in its place.
+_FILE_TRIALS = {"input_file": _try_input, "output_file": _try_output}
 
 
 def register(
@@ -48,7 +69,7 @@ class Controls:
         else:
             console.scripts.update(dict.fromkeys(PROFILES, "echo Each player picks a profile. A server carries both."))
             console = Console()  # Nobody types here, so the player's side keeps its defaults.
-        self._voice: Mirror[Voice] = Mirror(console, VoiceSettings, {"enabled": Flag.USERINFO})
+        self._voice: Mirror[Voice] = Mirror(console, VoiceSettings, {"enabled": Flag.USERINFO}, _FILE_TRIALS)
         PlayerCommands(console, self._voice).register()
         self._show_meter = console.cvar("cl_voipShowMeter", True, "Show the microphone's level.", Flag.ARCHIVE)
         self._send = console.cvar("cl_voipSend", False, "Send now. +voiprecord sets it.", Flag.TEMPORARY)

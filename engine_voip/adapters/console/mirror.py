@@ -1,6 +1,6 @@
 """Cvars made from a settings declaration, and kept equal to the settings of whatever is attached."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -19,10 +19,20 @@ C = TypeVar("C", bound=Configurable)
 
 
 class Mirror(Generic[C]):
-    """The cvars outlive what is attached, so they can be set before it exists and between one and the next."""
+    """The cvars outlive what is attached, so they can be set before it exists and between one and the next.
 
-    def __init__(self, console: Console, declaration: type[Settings], flags: Mapping[str, Flag]) -> None:
+    `trials` may refuse a setting's new value by raising. They run only while something is attached.
+    """
+
+    def __init__(
+        self,
+        console: Console,
+        declaration: type[Settings],
+        flags: Mapping[str, Flag],
+        trials: Mapping[str, Callable[[Any], object]] | None = None,
+    ) -> None:
         self.attached: C | None = None
+        self._trials = trials or {}
         self._seen: Settings | None = None
         self._without_cvar: dict[str, Any] = {}
         self._cvars: dict[str, Cvar[Any]] = {
@@ -66,6 +76,8 @@ class Mirror(Generic[C]):
 
     def _apply(self, name: str, value: Any) -> None:
         if self.attached is not None and getattr(self.attached.settings, name) != value:
+            if name in self._trials:
+                self._trials[name](value)
             self.attached.configure(**{name: value})
 
     def _follow(self) -> None:

@@ -59,8 +59,15 @@ class PlayerCommands:
         known = self._voice.players.get(player)
         return printable(known.name if known and known.name else str(player))
 
+    def _other(self, typed: str) -> PlayerId:
+        """Numbers are easily mixed up, and ignoring oneself would look as if it had worked."""
+        found = self._voice.find(typed)
+        if found == self._voice.standing.player:
+            raise InputError(f"{self._name(found)} is you: `voip players` lists the others")
+        return found
+
     def _ignore(self, player: str, *more: str) -> None:
-        found = self._voice.find(" ".join((player, *more)))
+        found = self._other(" ".join((player, *more)))
         self._voice.ignore(found)
         self._console.print(f"ignoring {self._name(found)}")
 
@@ -86,7 +93,7 @@ class PlayerCommands:
         self._console.print("hearing all voices that are not ignored")
 
     def _gain(self, player: str, gain: str = "") -> None:
-        found = self._voice.find(player)
+        found = self._other(player)
         if gain:
             self._voice.set_volume(found, _GAIN.parse(gain))
         self._console.print(f"gain of {self._name(found)} is {self._voice.volume(found):g}")
