@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from cvars import config
 from cvars.errors import ConsoleError, did_you_mean
 from cvars.script import MAX_WAIT_FRAMES, Source
-from cvars.syntax import join, quote
+from cvars.syntax import join, parse, quote
 from cvars.variable import Cvar, Flag, as_text
 
 if TYPE_CHECKING:
@@ -123,9 +123,19 @@ class Builtins:
     def _bind(self, key: str, *command: str) -> None:
         if command:
             self._store.bind(key, command[0] if len(command) == 1 else join(command), self._console.origin)
+            if self._console.origin.source is Source.USER:
+                self._warn_of_slips(key)
         else:
             bound = self._store.binds.get(key.lower())
             self._console.print(f"{key} is bound to {quote(bound)}" if bound else f"{key} is not bound")
+
+    def _warn_of_slips(self, key: str) -> None:
+        """Not an error, since the game may yet register the name."""
+        names = self._console.names()
+        for first, *_ in parse(self._store.binds.get(key.lower(), ""))[0]:
+            name = first.lstrip("/\\")
+            if name.lower() not in map(str.lower, names) and (hint := did_you_mean(name, names)):
+                self._console.print(f"{key} is bound, but there is no command {name!r}{hint}")
 
     def _unbind(self, key: str) -> None:
         self._store.bind(key, "", self._console.origin)

@@ -72,6 +72,13 @@ def test_a_wait_holds_up_only_its_own_line(console, said):
     assert said == ["a", "b", "c", "d"]
 
 
+def test_a_typed_bind_with_a_slip_is_kept_with_a_hint(console, said, talk):
+    console.execute('bind q +tlak; bind w "volume 2; /ECHO fine"; bind e registered_later')
+    console.execute("bind r +tlak", save=False)
+    assert said == ["q is bound, but there is no command '+tlak'; did you mean +talk?"]
+    assert console.binds["q"] == "+tlak"
+
+
 def test_a_bind_keeps_its_words_apart(console, said):
     console.execute('bind n name "x; echo oops"; bind e nonsense')
     console.key("n", True)
