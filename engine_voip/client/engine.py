@@ -140,6 +140,8 @@ class Engine:
             case c.Connect():
                 from engine_voip.client.relay_link import RelayLink
 
+                if self._link:
+                    self._link.close(now)
                 self._link, self._join = RelayLink(command.join, now), command.join
             case c.LinkCode() if self._link:
                 self._link.link(command.code)

@@ -25,7 +25,7 @@ from engine_voip.client.mirror import MAX_EVENTS, Mirror
 from engine_voip.client.preferences import MAX_VOLUME, Preferences
 from engine_voip.client.process import AudioProcess, InProcess
 from engine_voip.client.settings import VoiceSettings
-from engine_voip.client.state import Event, Notice, Speaker, Status
+from engine_voip.client.state import Connection, Event, Notice, Speaker, Status
 from engine_voip.protocol import control
 from engine_voip.protocol.control import Standing
 
@@ -173,6 +173,13 @@ class Voice:
         """Start a new session, because the game has connected to a server anew."""
         self._mirror.forget_outgoing()
         self._mirror.send(c.Restart())
+
+    def reconnect(self) -> None:
+        """Try the relay again after the connection has failed. Devices and recordings stay open."""
+        if not self._mirror.connect:
+            raise InputError("reconnect is for relays: use Voice.connect, or reset")
+        if self.status.connection is Connection.FAILED:
+            self._mirror.send(self._mirror.connect)
 
     def close(self) -> None:
         """Close the microphone and end the audio process. `outgoing` then holds a goodbye, which need not be sent."""

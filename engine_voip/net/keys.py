@@ -93,18 +93,23 @@ class KnownServers:
         path = self._path(server)
 
         def check(key: bytes) -> None:
-            known = load_json(path, _KeyFile)
+            known = self.pinned(server)
             if known is None:
                 save_json(path, _KeyFile(1, key))
-            elif known.key != key:
+            elif known != key:
                 raise Refused(
                     Reason.KEY_CHANGED,
-                    f"the key of {server} has changed from {fingerprint(known.key)} to {fingerprint(key)}, so no "
+                    f"the key of {server} has changed from {fingerprint(known)} to {fingerprint(key)}, so no "
                     "password was sent. Someone may be posing as the server. If its admin confirms the new key, "
                     f"accept it: {remedy or f'delete {path}'} and connect again",
                 )
 
         return check
+
+    def pinned(self, server: str) -> bytes | None:
+        """The key that `server` showed first, if it has been met."""
+        known = load_json(self._path(server), _KeyFile)
+        return known.key if known else None
 
     def forget(self, server: str) -> bool:
         """Accept whichever key `server` shows next. Returns whether one was pinned."""
