@@ -93,10 +93,12 @@ class Router(World):
             talk = self._begin(Voice(speaker, target, loudness), now)
         talk.until = now + HOLD_S
         if self.table.moves and now >= self._settle_at and self._moves_matter(talk):
-            self._settle_at = now + self.gather_moves_s if self.gather_moves_s else -math.inf
-            self.settle()
+            self._settle(now)
         self._asked += 1
         if not talk.fresh:
+            # Moves that are being gathered stay so, or each route that is found would make the others stale.
+            if self._misfiled or now >= self._settle_at:
+                self._settle(now)
             self._refresh(talk)
         elif self._rule and self._ask_rule(talk):
             self._share([talk])
@@ -190,8 +192,11 @@ class Router(World):
         self._review_at = min(self._review_at, now + HOLD_S)
         return talk
 
-    def _refresh(self, talk: _Talk) -> None:
+    def _settle(self, now: float) -> None:
+        self._settle_at = now + self.gather_moves_s if self.gather_moves_s else -math.inf
         self.settle()
+
+    def _refresh(self, talk: _Talk) -> None:
         # A batch pays only if enough of its routes get used before the next change. The cap compares all of them.
         batch = self._capping or max(self._asked, self._asked_before) * _SINGLES_PER_BATCH >= len(self._talks)
         talks = [other for other in self._talks.values() if not other.fresh] if batch else [talk]

@@ -248,6 +248,19 @@ def test_a_route_is_kept_until_something_that_matters_changes():
     assert router.route(a, TEAM, Range.NORMAL, 0.2) is route
 
 
+def test_moves_that_trickle_in_between_packets_do_not_make_every_packet_find_a_route():
+    router = Router()
+    router.gather_moves_s = 0.05
+    talkers = [router.add(player, 0.0, position=(30 * player, 0)) for player in range(100)]
+    routes = []
+    for now in (0.0, 0.02, 0.06):
+        routes.append([])
+        for talker in talkers:
+            router.update(0, now, position=(now, talker.slot / 100))
+            routes[-1].append(router.route(talker, SPATIAL, Range.NORMAL, now))
+    assert all(first is second is not third for first, second, third in zip(*routes, strict=True))
+
+
 def test_groups_go_by_id_so_their_names_may_repeat():
     router, groups = Router(), (Group("same"), Group("same"))
     for player in range(4):
