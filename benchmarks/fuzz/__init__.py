@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from importlib import import_module
 
-PARSERS = ("netchannel", "voice", "console", "bridge", "simple_voice_chat", "ioquake3", "demos")
+PARSERS = ("netchannel", "voice", "console", "bridge", "positions", "simple_voice_chat", "ioquake3", "demos")
 
 _SEPARATOR = b"\xfe\xfd"
 _MAX_PARTS = 8

@@ -8,15 +8,16 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.fuzz import PARSERS, targets
-from benchmarks.report import publish
+from benchmarks.report import DOCS, publish, writing
 
 ROOT = Path(__file__).parents[2]
 LIMITS = ("-max_len=2048", "-timeout=20", "-rss_limit_mb=2048")
-QUICK_SHARE = 0.001
+QUICK_SHARE = 0.0005
 
 _EVIDENCE = ("find-*", "crash-*", "timeout-*", "oom-*")
 
@@ -25,7 +26,6 @@ class Result(NamedTuple):
     inputs: int
     edges: int
     cpu_s: float
-    peak_mb: int
     finds: list[str]
 
 
@@ -55,7 +55,14 @@ def fuzz(parser: str, name: str, inputs: int, seed: int, keep: Path) -> Result:
         return int(["0", *re.findall(pattern, run.stderr)][-1])
 
     cpu_s = after.children_user + after.children_system - before.children_user - before.children_system
-    return Result(last(r"executed_units: *(\d+)"), last(r" cov: (\d+)"), cpu_s, last(r"peak_rss_mb: *(\d+)"), finds)
+    return Result(last(r"executed_units: *(\d+)"), last(r" cov: (\d+)"), cpu_s, finds)
+
+
+def _published_rows(but: Sequence[str]) -> list[tuple[str, ...]]:
+    """A run of some parsers leaves the others' results in the table."""
+    table = (DOCS / "benchmarks.md").read_text("utf-8").partition("<!-- fuzz -->")[2].partition("<!-- /fuzz -->")[0]
+    rows = (tuple(line.strip("| ").split(" | ")) for line in table.splitlines())
+    return [row for row in rows if row[0] in PARSERS and row[0] not in but]
 
 
 def main() -> int:
@@ -73,12 +80,14 @@ def main() -> int:
     for name in options.parsers or PARSERS:
         for key, target in targets(name).items():
             result = fuzz(name, key, math.ceil(target.inputs * options.share), options.seed, ROOT / "build" / "fuzz")
-            figures = f"{result.inputs:,}", result.edges, f"{result.cpu_s:.0f}", result.peak_mb, len(result.finds)
+            figures = f"{result.inputs:,}", result.edges, f"{result.cpu_s:.0f}", len(result.finds)
             rows.append((name, target.title, *figures))
             found += len(result.finds)
             print(*rows[-1], sep=" | ", file=sys.stderr)
             print(*result.finds, sep="\n", end="", file=sys.stderr)
-    publish("fuzz", ("Parser", "Way in", "Inputs", "Edges reached", "CPU, s", "Peak memory, MB", "Finds"), rows)
+    if writing():
+        rows = sorted(rows + _published_rows(but=options.parsers or PARSERS), key=lambda row: PARSERS.index(row[0]))
+    publish("fuzz", ("Parser", "Way in", "Inputs", "Edges reached", "CPU, s", "Finds"), rows)
     return int(found > 0)
 
 

@@ -20,7 +20,7 @@ _ANN, _BOB = str(UUID(int=1)), str(UUID(int=2))
 
 class RelayLines(Target):
     title = "lines to a relay"
-    inputs = 750_000
+    inputs = 1_000_000
     traced = ("engine_voip.relay.bridge", "engine_voip.relay.feed", "engine_voip.base", "engine_voip.routing.members")
     lifetime = 10_000
     lines: tuple[dict[str, Any], ...] = (
@@ -68,7 +68,7 @@ class RelayLines(Target):
 
 class SimpleVoiceChatLines(RelayLines):
     title = "lines to a Simple Voice Chat relay"
-    inputs = 250_000
+    inputs = 1_000_000
     traced = (*RelayLines.traced, "engine_voip.compat.simple_voice_chat.bridge")
     lines = (
         {"op": "join", "player": _BOB, "name": "Bob", "position": [1, 2, 3], "room": "nether", "vanished": True},
@@ -87,3 +87,21 @@ class SimpleVoiceChatLines(RelayLines):
         relay = cleanup.enter_context(SimpleVoiceChatRelay(None, bind="127.0.0.1", port=0))
         relay.add(_ANN, name="Ann")
         self.bridge = simple_voice_chat.make_bridge(relay)
+
+
+class RelayValues(RelayLines):
+    """Most changes to JSON text only break its syntax. One changed byte of MessagePack gives another type or value."""
+
+    title = "well-formed JSON with any values, to a relay"
+    inputs = 2_000_000
+    traced = (*RelayLines.traced, "engine_voip.relay.server", "engine_voip.server.voice_server")
+
+    def seeds(self) -> Iterator[bytes]:
+        return map(msgspec.msgpack.encode, self.lines)
+
+    def feed(self, data: bytes) -> None:
+        try:
+            line = msgspec.json.encode(msgspec.msgpack.decode(data))
+        except (msgspec.MsgspecError, ValueError, TypeError, RecursionError, OverflowError):
+            return
+        super().feed(line)

@@ -24,7 +24,7 @@ _NAMES_A_FILE = re.compile("exec|file|device|say|play|record", re.IGNORECASE)
 
 class Syntax(Target):
     title = "splitting and quoting, which must agree"
-    inputs = 950_000
+    inputs = 1_000_000
     traced = ("cvars.syntax",)
 
     def seeds(self) -> Iterator[bytes]:
@@ -42,7 +42,7 @@ class Syntax(Target):
 
 class Typed(Target):
     title = "typed lines, keys, completion and command lines, with a `Voice` and a `VoiceServer`"
-    inputs = 50_000
+    inputs = 300_000
     traced = ("cvars.builtin", "cvars.variable", "cvars.store", "engine_voip.server.operations")
     lifetime = 500
 
@@ -74,7 +74,7 @@ class Typed(Target):
 
 class ConfigFile(Target):
     title = "config files, loaded and saved"
-    inputs = 10_000
+    inputs = 20_000
     traced = ("cvars.config", "cvars.script")
 
     def seeds(self) -> Iterator[bytes]:

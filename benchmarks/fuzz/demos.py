@@ -16,7 +16,7 @@ from tests.support.ioquake3_wire import Message, demo_bytes
 
 class Records(Target):
     title = "records and the messages in them"
-    inputs = 980_000
+    inputs = 1_000_000
     traced = (f"{PACKAGE}.demo", f"{PACKAGE}.messages")
 
     def seeds(self) -> Iterator[bytes]:
@@ -30,7 +30,7 @@ class Records(Target):
 
 class Extraction(Target):
     title = "whole files through `extract`, with the real decoder and WAV writer"
-    inputs = 20_000
+    inputs = 40_000
     traced = tuple(f"{PACKAGE}.{name}" for name in ("demo", "messages", "extraction", "recorder"))
 
     def seeds(self) -> Iterator[bytes]:

@@ -42,7 +42,7 @@ def messages() -> Iterator[bytes]:
 
 class Datagrams(Target):
     title = "datagrams and fragments"
-    inputs = 300_000
+    inputs = 1_000_000
     traced = (f"{PACKAGE}.netchan",)
 
     def seeds(self) -> Iterator[bytes]:
@@ -57,7 +57,7 @@ class Datagrams(Target):
 
 class Texts(Target):
     title = "handshake replies, server commands and info strings"
-    inputs = 400_000
+    inputs = 1_000_000
     traced = tuple(f"{PACKAGE}.{name}" for name in ("handshake", "refusals", "match", "info"))
 
     def seeds(self) -> Iterator[bytes]:
@@ -85,7 +85,7 @@ class Texts(Target):
 
 class Messages(Target):
     title = "Huffman-coded messages, into a connection that is in a game"
-    inputs = 300_000
+    inputs = 1_000_000
     traced = tuple(f"{PACKAGE}.{name}" for name in ("messages", "snapshots", "connection"))
 
     def __init__(self, cleanup: ExitStack) -> None:

@@ -55,7 +55,7 @@ class _Pair(Target):
 
 class Strangers(_Pair):
     title = "datagrams from a stranger, to server, joining client and browser"
-    inputs = 450_000
+    inputs = 1_000_000
 
     def seeds(self) -> Iterator[bytes]:
         yield from (datagram.replace(self.client._nonce, _NONCE) for datagram in self.connect())
@@ -75,7 +75,7 @@ class Strangers(_Pair):
 
 class Sealed(_Pair):
     title = "blocks and fragments behind the seal, both ways"
-    inputs = 200_000
+    inputs = 400_000
     traced = ("engine_voip.net.channel", "engine_voip.net.server", "engine_voip.net.client")
     lifetime = 300
 
@@ -107,7 +107,7 @@ class Sealed(_Pair):
 
 class Segments(Target):
     title = "segments of the reliable stream"
-    inputs = 350_000
+    inputs = 1_000_000
     traced = ("engine_voip.net.reliable",)
 
     def seeds(self) -> Iterator[bytes]:
@@ -129,7 +129,7 @@ class Segments(Target):
 
 class Logins(_Pair):
     title = "credentials, tickets and link codes inside a finished handshake with a relay"
-    inputs = 15_000
+    inputs = 40_000
     traced = ("engine_voip.relay.admission", "engine_voip.relay.tickets", "engine_voip.net.info")
     lifetime = 100
 

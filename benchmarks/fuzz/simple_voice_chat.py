@@ -46,7 +46,7 @@ _MESSAGES = (
 
 class Datagrams(Target):
     title = "datagrams from a stranger"
-    inputs = 400_000
+    inputs = 1_000_000
     traced = tuple(f"{_PACKAGE}.{name}" for name in ("fields", "packets", "messages", "server", "roster"))
     lifetime = 5000
 
@@ -78,7 +78,7 @@ class Datagrams(Target):
 
 class Sealed(Datagrams):
     title = "packets behind the seal"
-    inputs = 400_000
+    inputs = 1_000_000
     lifetime = 700  # Positions last for 15 s.
 
     def seeds(self) -> Iterator[bytes]:
@@ -90,7 +90,7 @@ class Sealed(Datagrams):
 
 class Messages(Datagrams):
     title = "messages through the game's connection"
-    inputs = 200_000
+    inputs = 1_000_000
 
     def seeds(self) -> Iterator[bytes]:
         written = [bytes([_CHANNELS.index(channel)]) + body for channel, body in map(m.write_message, _MESSAGES)]

@@ -73,7 +73,7 @@ def _to_client() -> Iterator[bytes]:
 
 class Records(Target):
     title = "records and signals, read alone, both ways"
-    inputs = 700_000
+    inputs = 1_000_000
     traced = (*_PARSERS, "engine_voip.client.session")
 
     def __init__(self, cleanup: ExitStack) -> None:
@@ -95,7 +95,7 @@ class Records(Target):
 
 class ServerMessages(Target):
     title = "voice and signals into `VoiceServer`"
-    inputs = 200_000
+    inputs = 500_000
     traced = (*_PARSERS, "engine_voip.server.speech", "engine_voip.server.places")
 
     def __init__(self, cleanup: ExitStack) -> None:
@@ -118,11 +118,19 @@ class ServerMessages(Target):
         if now >= self._pump_at:
             self._pump_at = now + 0.5
             wire.pump()
+        self.reconnect()
+
+    def reconnect(self) -> None:
+        """An input may end the session, and those after it would then get no further than the door."""
+        if not self.wire.server._seats["ann"].member.connected:
+            self.wire.clock.advance(1)
+            self.wire["ann"].session.restart()
+            self.wire.pump()
 
 
 class ServerRequests(ServerMessages):
     title = "control messages into `VoiceServer`"
-    inputs = 50_000
+    inputs = 200_000
     traced = ("engine_voip.server.requests", "engine_voip.routing.groups", "engine_voip.base")
 
     def seeds(self) -> Iterator[bytes]:
@@ -134,11 +142,12 @@ class ServerRequests(ServerMessages):
             self.wire["ann"].session._stream.send(message)
         self.wire.clock.advance(0.2)
         self.wire.pump()
+        self.reconnect()
 
 
 class ClientMessages(Target):
     title = "voice and signals into `Voice`, with real decoders and mixer"
-    inputs = 40_000
+    inputs = 200_000
     traced = (*_PARSERS, *(f"engine_voip.audio.{name}" for name in ("playout", "spurt", "decoding")))
     lifetime = 2000
 
@@ -182,7 +191,7 @@ class ClientMessages(Target):
 
 class ClientNews(ClientMessages):
     title = "control messages into `Voice`"
-    inputs = 30_000
+    inputs = 150_000
     traced = ("engine_voip.client.session", "engine_voip.base")
 
     def seeds(self) -> Iterator[bytes]:
