@@ -17,9 +17,9 @@ _SOURCE_RADIUS_M = 0.6
 # Bring a voice from straight ahead to about the level of a flat one.
 _PANNING_GAIN = 1.5
 _HRTF_GAIN = 1.5
-# EFX's cave, but shorter and darker, so that words stay apart.
+# EFX's cave, but louder, so that it is noticed, and shorter and darker, so that words stay apart.
 _CAVE = {
-    openal.AL_REVERB_GAIN: 0.32,
+    openal.AL_REVERB_GAIN: 0.5,
     openal.AL_REVERB_GAINHF: 0.7,
     openal.AL_REVERB_DECAY_TIME: 2.2,
     openal.AL_REVERB_REFLECTIONS_GAIN: 0.5,

@@ -153,7 +153,9 @@ def test_a_cave_rings_on_and_then_falls_silent(headphones):
     assert -30 < gain_db(cave[RATE // 10 : RATE // 2], NOISE) < -6
     assert not open_air[RATE // 10 :].any()
     assert not cave[-RATE // 10 :].any()
-    assert intelligibility(SPEECH, heard(at(5, effect=Effect.CAVE), headphones=headphones)) > 0.75
+    wet, dry = (heard(at(5, effect=effect), headphones=headphones) for effect in (Effect.CAVE, Effect.NONE))
+    assert -10 < gain_db(wet - dry, dry) < -3  # Plain to hear under speech, which it must not drown.
+    assert intelligibility(SPEECH, wet) > 0.75
 
 
 @pytest.mark.parametrize("placement", [Placement(Path.RADIO), at(0, 5, effect=Effect.RADIO)], ids=["channel", "zone"])
