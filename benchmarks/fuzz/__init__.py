@@ -3,7 +3,12 @@
 from collections.abc import Iterable
 from contextlib import ExitStack
 from importlib import import_module
+from pathlib import Path
 
+from engine_voip.audio import RATE, Block
+from engine_voip.audio.files import read_sound, to_mono_48k
+
+ROOT = Path(__file__).parents[2]
 PARSERS = ("netchannel", "voice", "console", "bridge", "positions", "simple_voice_chat", "ioquake3", "demos")
 
 _SEPARATOR = b"\xfe\xfd"
@@ -44,3 +49,8 @@ def conversation(*messages: bytes) -> bytes:
 
 def parts(data: bytes) -> list[bytes]:
     return data.split(_SEPARATOR, _MAX_PARTS - 1)
+
+
+def real_speech(samples: int) -> Block:
+    """Not from `tests.support.speech`, whose imports would triple the time that each short search takes."""
+    return to_mono_48k(*read_sound(ROOT / "tests" / "speech" / "novel.wav"))[RATE:][:samples]

@@ -12,10 +12,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.fuzz import PARSERS, targets
+from benchmarks.fuzz import PARSERS, ROOT, targets
 from benchmarks.report import DOCS, publish, writing
 
-ROOT = Path(__file__).parents[2]
 LIMITS = ("-max_len=2048", "-timeout=20", "-rss_limit_mb=2048")
 QUICK_SHARE = 0.0005
 

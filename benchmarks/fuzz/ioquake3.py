@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from functools import cache
 from itertools import count
 
-from benchmarks.fuzz import Target, conversation, parts
+from benchmarks.fuzz import Target, conversation, parts, real_speech
 from engine_voip.base.errors import BadPacket
 from engine_voip.compat.ioquake3.connection import Connection
 from engine_voip.compat.ioquake3.handshake import Handshake, Identity
@@ -17,7 +17,6 @@ from engine_voip.compat.ioquake3.refusals import JoinError
 from engine_voip.net.info import CONNECTIONLESS
 from engine_voip.testing.network import Clock
 from tests.support.ioquake3_wire import CHALLENGE, OPUS_SERVER, Message, datagrams, packets, seat
-from tests.support.speech import clip
 
 PACKAGE = "engine_voip.compat.ioquake3"
 _ME = Identity("me")
@@ -25,7 +24,7 @@ _ME = Identity("me")
 
 @cache
 def speech() -> list[VoicePacket]:
-    return packets(clip("novel")[48000:][:1920], sender=3, frame_ms=20)
+    return packets(real_speech(1920), sender=3, frame_ms=20)
 
 
 def gamestate() -> bytes:

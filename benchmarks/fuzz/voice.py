@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from benchmarks.fuzz import Target, conversation, parts
+from benchmarks.fuzz import Target, conversation, parts, real_speech
 from engine_voip.audio import BLOCK, BLOCK_S
 from engine_voip.audio.transmitter import Transmitter
 from engine_voip.base import targets as t
@@ -20,7 +20,6 @@ from engine_voip.net.reliable import ReliableStream
 from engine_voip.protocol import VERSION, control, signals
 from engine_voip.protocol.voice import read_aim, read_packet, write_aim, write_labels, write_packet
 from engine_voip.testing.network import Clock
-from tests.support.speech import clip
 from tests.support.wire import EVERYTHING, Wire
 
 _ID = 0xA5A5A5A5
@@ -45,7 +44,7 @@ _NEWS = (
 @cache
 def _speeches() -> list[list[Packet]]:
     """The start of real speech in each format, with and without repair."""
-    speeches, blocks = [], clip("novel")[48000:][: 8 * BLOCK].reshape(-1, BLOCK)
+    speeches, blocks = [], real_speech(8 * BLOCK).reshape(-1, BLOCK)
     for profile, loss in (("classic", 0.0), ("classic", 0.3), ("modern", 0.0), ("modern", 0.3)):
         transmitter = Transmitter()
         transmitter.configure(profile=profile, packet_ms=20, frames_per_packet=1, repair=True)
