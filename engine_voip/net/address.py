@@ -45,6 +45,8 @@ def parse_address(text: str, default_port: int | None = None) -> Address:
             raise InputError(f"{text!r} is not an address: write HOST:PORT, or [::1]:PORT for IPv6") from None
     elif not host or not all(c.isalnum() or c in ".-_" for c in host):
         raise InputError(f"{text!r} is not an address: it needs a host name or IP address, as in 127.0.0.1:27970")
+    elif port is None and host.isdecimal() and int(host[:6]):  # The system would take it for an IPv4 address.
+        raise InputError(f"{text!r} is only a port: write HOST:{host}, as in 127.0.0.1:{host}")
     else:
         host = host.lower()
     if port is None:

@@ -29,7 +29,7 @@ class Bridge:
 
     def __init__(self, handlers: Mapping[str, Handler], events: Callable[[], Iterable[Fields]]) -> None:
         self._handlers, self._events = handlers, events
-        self._writing = threading.Lock()
+        self._writing = threading.RLock()
 
     def answer(self, line: bytes, number: int) -> Fields | None:
         """Carry out one line. A bad one gives an error object, and never raises."""
@@ -65,10 +65,14 @@ class Bridge:
         for number, line in enumerate(_input_lines(), start=1):
             if line.strip() and (answer := self.answer(line, number)):
                 self.write([answer])
-        self.write(self._events())
+        self._write_events()
 
     def _report(self, stop: threading.Event) -> None:
         while not stop.wait(EVENT_INTERVAL_S):
+            self._write_events()
+
+    def _write_events(self) -> None:
+        with self._writing:  # Or the end of input could overtake events that the other thread has taken.
             self.write(self._events())
 
 

@@ -1,6 +1,7 @@
 """Config files of `Settings`: TOML with comments or, by its suffix, JSON. A file that exists is never rewritten."""
 
 import json
+import re
 import textwrap
 import tomllib
 from pathlib import Path
@@ -60,4 +61,6 @@ def _quote_line(text: str, message: str) -> str:
     """The parser names a line, and people look for a key."""
     number = message.rpartition("at line ")[2].partition(",")[0]
     lines = text.rstrip().split("\n")
-    return f": {lines[min(int(number), len(lines)) - 1 if number.isdecimal() else -1][:80]!r}"
+    line = lines[min(int(number), len(lines)) - 1 if number.isdecimal() else -1]
+    line = re.sub("(?i)(password|secret).*", r"\1 ...", line)  # Neither is a setting, but people try.
+    return f': {line[:80]!r}. Write each setting as in lobby = "hall", distance = 2.5 or enabled = true'

@@ -24,7 +24,9 @@ class Fed(Protocol):
 
 def update_players(relay: Fed, fields: Fields) -> None:
     """Apply every good row, and then name the bad ones: one player's bad position must not freeze the others."""
-    rows = fields.pop("players") if fields.keys() == {"players"} else [fields]
+    if "players" in fields and len(fields) > 1:
+        raise InputError(f"update: {min(fields.keys() - {'players'})!r:.60} cannot stand beside players")
+    rows = fields.get("players", [fields])
     if not isinstance(rows, list):
         raise InputError("update: players must be a list of objects")
     members = relay.members

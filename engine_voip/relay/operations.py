@@ -14,7 +14,7 @@ _OWN = ("ticket", "link_code", "clients", "kick", "ban", "ban_identity", "ban_ad
 
 OPERATIONS = {name: Operation(getattr(RelayServer, name)) for name in (*operations.OPERATIONS, *_OWN)}
 
-_JOIN, _LEAVE = Operation(RelayServer.add), Operation(RelayServer.remove)
+_JOIN, _LEAVE = Operation(RelayServer.add, "join"), Operation(RelayServer.remove, "leave")
 
 
 def make_bridge(relay: Relay) -> Bridge:

@@ -15,7 +15,6 @@ from engine_voip.base.players import Player, PlayerId
 from engine_voip.base.storage import StrPath
 from engine_voip.net.address import Address
 from engine_voip.net.keys import try_lock
-from engine_voip.net.password import check_password
 from engine_voip.net.udp import UdpSocket
 from engine_voip.protocol.ticket import DEFAULT_PORT, MAX_ADDRESSES
 from engine_voip.relay.forwarder import Forwarder
@@ -109,6 +108,7 @@ class Relay:
     ban_address = _locked(RelayServer.ban_address)
     unban = _locked(RelayServer.unban)
     bans = _locked(RelayServer.bans)
+    set_password = _locked(RelayServer.set_password)
 
     set_room = _locked(RelayServer.set_room)
     set_zone = _locked(RelayServer.set_zone)
@@ -142,11 +142,6 @@ class Relay:
     def healthy(self) -> bool:
         """Whether the relay's thread is running and not stuck."""
         return self._loop.healthy
-
-    def set_password(self, password: str | None) -> None:
-        """Change the password, or with None take only tickets. Those who have joined stay."""
-        with self.paused() as server:
-            server.admission.password = check_password(password or "")
 
     def reading(self) -> Reading:
         """The figures behind the metrics: counters, and drops, refusals and failed sends by reason."""

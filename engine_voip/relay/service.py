@@ -90,7 +90,7 @@ class Service:
             rest = [rest[0], " ".join(rest[1:])]
         with self.relay.paused() as server:
             result = OPERATIONS[name].run_typed(server, rest)
-        log.info("admin: %r", shlex.join([name, *rest[:1]]))
+        log.info("admin: %r", shlex.join([name, *(word for word in rest[:1] if not word.startswith("password="))]))
         return result
 
     def _read_config(self) -> RelayConfig:
@@ -103,7 +103,7 @@ class Service:
         lines = {
             "players": "List the players, with their connections.",
             "reload": "Read the config file and the password file again.",
-            "password [word]": "Set a new password, or have one made. Those who have joined stay.",
+            "password [word]": "Set a new password, or have one made. Those who are connected stay.",
         } | {f"{name} {operation.usage}": operation.summary for name, operation in OPERATIONS.items()}
         return "\n".join(f"{usage}\n    {summary}" for usage, summary in lines.items())
 

@@ -11,6 +11,7 @@ from engine_voip.relay.bridge import MAX_LINE_BYTES
 from engine_voip.relay.config import read_config, write_default_config
 from engine_voip.relay.keys import read_secret
 from engine_voip.relay.operations import OPERATIONS, make_bridge
+from engine_voip.relay.service import Launch, Service
 from engine_voip.relay.settings import RelayConfig
 
 
@@ -120,3 +121,31 @@ def test_a_bad_config_names_file_key_and_cause_and_is_kept(tmp_path, text, cause
     with pytest.raises(InputError, match=rf"relay\.toml.*{cause}"):
         read_config(path, RelayConfig)
     assert path.read_text() == text
+
+
+def test_a_password_put_in_the_config_is_not_shown_in_the_error(tmp_path):
+    (tmp_path / "relay.toml").write_text("Password = hunter2")
+    with pytest.raises(InputError, match=r"line 1.*Password") as error:
+        read_config(tmp_path / "relay.toml", RelayConfig)
+    assert "hunter2" not in str(error.value)
+
+
+def test_errors_name_the_operation_and_the_field_that_were_sent(ask):
+    assert ask(op="join")["reason"].startswith("join: ")
+    assert "'tick' cannot stand beside players" in ask(op="update", players=[], tick=3)["reason"]
+
+
+def test_what_admins_paste_and_what_the_log_keeps_of_it(tmp_path, caplog):
+    caplog.set_level("INFO")
+    service = Service(Launch(tmp_path, tmp_path / "relay.toml", "pw", None, None, False, {"listen": "127.0.0.1:0"}))
+    with service.relay:
+        for words in (["ban", "203.0.113.7:50123"], ["create_group", "password=sesame", "den"]):
+            service.run(words)
+        assert service.run(["bans"]) == [{"address": "203.0.113.7/32"}]
+    assert "create_group" in caplog.text and "sesame" not in caplog.text
+
+
+@pytest.mark.parametrize("key", ["listen", "public_address"])
+def test_a_port_alone_is_not_taken_for_a_host(key):
+    with pytest.raises(InputError, match="HOST:27970"):
+        RelayConfig().replace(**{key: "27970"})
