@@ -1,0 +1,1 @@
+"""`kill -9` and a full disk, while files are being written."""
