@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from cvars import Console, Flag
+from cvars import Console, ConsoleError, Flag
 from demo_game.client.session import Session
 from demo_game.log import Log
 from demo_game.maps import MAPS
@@ -40,7 +40,12 @@ class Game:
             console.execute(_DEFAULTS.read_text(encoding="utf-8"), save=False)
 
     def start_map(self, name: str) -> None:
-        server = self.host.start(name)
+        try:
+            server = self.host.start(name)
+        except ConsoleError as error:
+            if self.session:
+                self.session.problem = str(error)
+            raise
         host, port, _ = server.udp.address
         address = net.Address(_LOOPBACK_FOR.get(host, host), port)
         if self.session and not (self.session.link and self.session.link.address == address):

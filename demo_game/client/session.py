@@ -103,7 +103,8 @@ class Session:
         if self.link:
             self.link.udp.close()
             self.link, self.ready = None, False
-            self.voice.reset()
+            if self._controls.voice:  # Leaving must not start one.
+                self.voice.reset()
 
     def request(self, message: messages.ToServer) -> None:
         self._joined.request(message)

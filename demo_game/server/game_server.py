@@ -90,6 +90,7 @@ class GameServer:
         self.match.tick(now)
         people = [peer.data.fighter for peer in self._peers]
         for caption in self.troupe.frame(people, console["bot_profile"], seconds, now):
+            self._send_roster()  # A newcomer must know the speaker first.
             self._broadcast(caption)
         self._describe_to_voice(*self.match.fighters.values())
         if now >= self._snapshot_at:

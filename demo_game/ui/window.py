@@ -54,6 +54,9 @@ class Window:
     @classmethod
     def open(cls, game: Game, session: Session) -> Self:
         """Show the window, and add it to the game's frame. pygame's mixer stays shut: `Voice` plays all sound."""
+        if "XDG_RUNTIME_DIR" not in os.environ:
+            # Without that folder there is no Wayland to find, and its library would say so on the terminal.
+            os.environ.setdefault("WAYLAND_DISPLAY", os.devnull)
         try:
             pygame.display.init()
             if pygame.display.get_driver() in _NO_SCREEN_DRIVERS:

@@ -113,6 +113,9 @@ def test_a_port_in_use_is_a_clear_error(tmp_path):
         port = holder.getsockname()[1]
         with Demo.start(tmp_path, f"+set dedicated 1 +set net_port {port} +map open") as server:
             assert server.wait() == 1
+        with closing(load(["+set", "fs_homepath", str(tmp_path), "+set", "net_port", str(port)])) as game:
+            assert not game.console.execute("map arena")
+            assert "in use" in game.session.problem  # Which the window goes on showing.
     assert re.search(f"{port}.* in use.*net_port", server.output) and "listening" not in server.output
 
 
@@ -162,11 +165,14 @@ def test_cl_usemumble_writes_the_scaled_pose(tmp_path, monkeypatch):
 
 
 def test_with_no_screen_it_plays_a_scripted_match_and_says_who_heard_whom(tmp_path):
-    with Demo.start(tmp_path, env=os.environ | {"SDL_VIDEODRIVER": "dummy"}) as demo:
+    screens = ("DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR")
+    env = {name: value for name, value in os.environ.items() if name not in screens}
+    with Demo.start(tmp_path, env=env | {"SDL_VIDEODRIVER": "wayland,dummy"}) as demo:
         assert demo.wait(120) == 0, demo.output
+    assert demo.lines[0].startswith("no screen")
     told = (
         "no screen",
-        "you heard Polly .spatial",
+        r"you heard Polly \(spatial, on your left\): \w",
         "Polly heard you",
         "Polly .direct",
         "heard Echo",
