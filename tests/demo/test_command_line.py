@@ -22,6 +22,15 @@ from tests.support.speech import rms
 pytestmark = pytest.mark.realtime
 
 
+@pytest.fixture(scope="module", autouse=True)
+def tour(tmp_path_factory):
+    """A plain demo with no screen. It plays in real time, so it starts first and runs beside the other tests."""
+    screens = ("DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR")
+    env = {name: value for name, value in os.environ.items() if name not in screens}
+    with Demo.start(tmp_path_factory.mktemp("tour"), env=env | {"SDL_VIDEODRIVER": "wayland,dummy"}) as demo:
+        yield demo
+
+
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     """With a password and bots, and with its standard input already at its end."""
@@ -164,12 +173,9 @@ def test_cl_usemumble_writes_the_scaled_pose(tmp_path, monkeypatch):
         assert frame.context and reader.read(0).version == 0
 
 
-def test_with_no_screen_it_plays_a_scripted_match_and_says_who_heard_whom(tmp_path):
-    screens = ("DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR")
-    env = {name: value for name, value in os.environ.items() if name not in screens}
-    with Demo.start(tmp_path, env=env | {"SDL_VIDEODRIVER": "wayland,dummy"}) as demo:
-        assert demo.wait(120) == 0, demo.output
-    assert demo.lines[0].startswith("no screen")
+def test_with_no_screen_it_plays_a_scripted_match_and_says_who_heard_whom(tour):
+    assert tour.wait(120) == 0, tour.output
+    assert tour.lines[0].startswith("no screen")
     told = (
         "no screen",
         r"you heard Polly \(spatial, on your left\): \w",
@@ -178,7 +184,7 @@ def test_with_no_screen_it_plays_a_scripted_match_and_says_who_heard_whom(tmp_pa
         "heard Echo",
         "soundproof zone",
     )
-    assert re.search(".*".join(told), demo.output, re.DOTALL), demo.output
-    assert "heard Hush" not in demo.output
-    heard, rate = soundfile.read(re.search("what you heard is in (.*)", demo.output)[1])
+    assert re.search(".*".join(told), tour.output, re.DOTALL), tour.output
+    assert "heard Hush" not in tour.output
+    heard, rate = soundfile.read(re.search("what you heard is in (.*)", tour.output)[1])
     assert len(heard) > 10 * rate and rms(heard) > 0.01

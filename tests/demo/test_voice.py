@@ -20,6 +20,8 @@ from tests.support.speech import clip, clip_path, intelligibility, rms
 pytestmark = pytest.mark.realtime
 
 RATE = 48000
+EXTRA = "+set com_maxfps 20 +set cl_voipEchoCancel 0 +set cl_voipDenoise 0"
+"""Those whose sound is not measured leave the processor to Ann and Bob, who keep every default."""
 
 
 @pytest.fixture(scope="module")
@@ -31,10 +33,10 @@ def match(tmp_path_factory):
         options = {
             "ann": ("+set s_captureFile", clip_path("novel")),
             "bob": (),
-            "far": ("+set s_captureFile", clip_path("cards")),
-            "ignorer": ("+set s_captureFile", clip_path("numbers")),
-            "muter": (),
-            "voiceless": ("+set voip 0",),
+            "far": (EXTRA, "+set s_captureFile", clip_path("cards")),
+            "ignorer": (EXTRA, "+set s_captureFile", clip_path("numbers")),
+            "muter": (EXTRA,),
+            "voiceless": (EXTRA, "+set voip 0"),
         }
         players = {n: stack.enter_context(Demo.client(folder / n, server.address, *o)) for n, o in options.items()}
         for player, place in zip(players.values(), ("0 5", "0 0 0", "0 31", "1 0", "2 0", "3 0"), strict=True):
@@ -47,6 +49,8 @@ def match(tmp_path_factory):
         wait_for_verdict(server, "ann muter", "hear nobody")
         match.ann.send("+voiprecord")
         yield match
+        for player in players.values():
+            player.process.terminate()  # All at once, which is quicker than in turn.
 
 
 def wait_for_verdict(server, pair, words):
@@ -69,14 +73,17 @@ def test_a_near_listener_understands_the_speech_from_the_correct_side(match):
     scores = []
 
     def understood():
-        # The file loops, so a pass that a busy machine spoils is followed by another.
-        scores.append(intelligibility(speech, match.bob.recording()[-round(1.4 * len(speech)) :]))
+        # The file loops, so any stretch of its length holds all of it: the end, and then the start.
+        # If a busy machine spoils one stretch, another follows.
+        stretch = match.bob.recording()[-len(speech) :]
+        scores.append(intelligibility(speech, np.concatenate((stretch, stretch))))
         return scores[-1] >= 0.9
 
+    wait_until(lambda: "ann" in match.bob.hearing())
     listen(match.bob, len(speech) / RATE)
-    wait_until(understood, lambda: f"a STOI of 0.9, not {scores}", timeout=90, step=1)
+    wait_until(understood, lambda: f"a STOI of 0.9, not {scores}", timeout=180, step=1)
     left, right = map(rms, match.bob.recording().T)
-    assert left > 4 * right
+    assert left > 20 * right
 
     match.bob.go("0 0 180")
     listen(match.bob, 0.3)
@@ -187,7 +194,7 @@ def treble_db(samples):
     return 10 * np.log10(power[(hz > 2000) & (hz < 3400)].sum() / power[hz < 1000].sum())
 
 
-def test_the_arenas_wall_muffles_and_its_soundproof_room_silences(match):
+def test_the_arenas_wall_muffles_its_cave_rings_and_its_soundproof_room_silences(match):
     match.bob.send("cl_voipVolume 1")
     match.server.ask("map arena")
     match.ann.go("10 0")
@@ -195,6 +202,17 @@ def test_the_arenas_wall_muffles_and_its_soundproof_room_silences(match):
     listen(match.bob, 0.5)
     one_loop = listen(match.bob, len(clip()) / RATE)[:, 0]
     assert rms(one_loop) > 0.003 and treble_db(one_loop) < treble_db(clip()) - 6
+
+    # In the open, a voice from the left hardly reaches the right ear. Reverb comes from all sides.
+    match.ann.go("-35 14")
+    match.bob.go("-35 9")
+
+    def rings():
+        left, right = map(rms, listen(match.bob, 1).T)
+        return 0.1 * left + 0.003 < right < 0.7 * left
+
+    listen(match.bob, 1)  # By then the voice has swung round to its new side.
+    wait_until(rings)
 
     match.ann.go("28 -12")
     match.bob.go("24 -12")
