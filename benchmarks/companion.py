@@ -58,7 +58,7 @@ def time_moves(folder: Path, address: str, pulse: Pulse, env: dict[str, str]) ->
             side = 1 if number % 2 else -1
             start = round(recording.seconds * RATE)
             move(folder, "ann", f"0 {5 * side} 0")
-            wait_until(lambda start=start: recording.seconds > start / RATE + 0.5)  # type: ignore[misc]
+            wait_until(lambda start=start: recording.seconds > start / RATE + 0.5)
             power = (recording.samples()[start : start + RATE // 2] ** 2).reshape(500, -1, 2).sum(axis=1)
             crossed = np.flatnonzero(side * (power[:, 0] - power[:, 1]) > 0)
             times.append(float(crossed[0]) if len(crossed) else np.inf)

@@ -17,6 +17,10 @@ _HEADROOM_DB = 10.0
 _MAX_REFERENCE_BLOCKS = 50
 _WATCH_BLOCKS = 100
 
+REST_AFTER_BLOCKS = 500
+"""Time enough to learn the room's noise, and for any echo to die."""
+_QUIET_ENERGY = BLOCK * 10 ** (-40 / 10)
+
 
 class _Reference:
     """Pairs each captured block with a played one, though the two devices keep their own rhythm and their own clock.
@@ -49,7 +53,7 @@ class _Reference:
 
 
 class Cleanup:
-    """Cleans the microphone's sound. Feed it all the time, also while nothing is sent, so that it stays adapted."""
+    """Cleans the microphone's sound. To stay adapted it needs every block, sent or not, that `skip` does not take."""
 
     def __init__(self) -> None:
         self.speech_probability = 0.0
@@ -63,6 +67,7 @@ class Cleanup:
         self._suppressor: NoiseSuppressor | None = None
         self._controller = GainController(RATE, headroom_db=_HEADROOM_DB)
         self._applied_gain: float | None = None
+        self._quiet_blocks = 0
         self.configure(echo=True, noise=True, gain=True, capture_gain=1.0)
 
     def configure(self, *, echo: bool, noise: bool, gain: bool, capture_gain: float) -> None:
@@ -78,7 +83,19 @@ class Cleanup:
     def played(self, stereo_block: Block) -> None:
         """Take a block of the mix on its way to the speakers."""
         if self._canceller:
-            self._reference.put(stereo_block.dot(_DOWNMIX))
+            block = stereo_block.dot(_DOWNMIX)
+            self._reference.put(block)
+            if block.dot(block):
+                self._quiet_blocks = 0
+
+    def skip(self, block: Block, wanted: bool) -> bool:
+        """Whether `process` can be left out: nobody wants the sound, and a quiet room has nothing more to teach."""
+        quiet = not wanted and block.dot(block) < _QUIET_ENERGY
+        self._quiet_blocks = self._quiet_blocks + 1 if quiet else 0
+        if self._quiet_blocks <= REST_AFTER_BLOCKS:
+            return False
+        self._reference.take()  # Both sides leave out the same, so the echo stays where the canceller found it.
+        return True
 
     def process(self, block: Block) -> Block:
         """Return a cleaned copy of a block from the microphone."""

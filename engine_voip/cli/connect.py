@@ -137,14 +137,17 @@ def _open_window(app: Companion) -> "Window":
 
 
 def _follow(app: Companion, terminal: Terminal, line: StatusLine, window: "Window | None", duration_s: float) -> None:
-    end = time.monotonic() + duration_s
-    while (now := time.monotonic()) < end and not terminal.stopped and not (window and window.closed):
+    end, starting = time.monotonic() + duration_s, bool(app.voice.settings.output_file)
+    while ((now := time.monotonic()) < end or starting) and not terminal.stopped and not (window and window.closed):
         for typed in terminal.lines():
             if typed.lower() == "quit":
                 return
             with app.telling_errors():
                 line.obey(typed, now)
         app.step(now, talk_button=bool(window and window.talk_button))
+        if starting:  # The audio process takes a moment, and the recording should last the whole duration.
+            starting = not app.voice.status.output and app.connection.connection is Connection.CONNECTING
+            end = now + duration_s
         messages = app.take_messages()
         line.show(messages)
         if window:

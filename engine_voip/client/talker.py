@@ -182,6 +182,11 @@ class Talker:
 
     def _hear(self, end: float, block: Block) -> None:
         cleanup = self._cleanup or self._start_cleanup()
+        if cleanup.skip(block, wanted=self.sending or self.key_held(end) or self._settings.voice_activation):
+            # The chain still holds sound from before its rest, which must not open the next sentence.
+            self.last_block, self._clean_since = block, max(self._clean_since, end)
+            self._take_aim(end)
+            return
         block = cleanup.process(block)
         if self._clip_at is not None:
             return

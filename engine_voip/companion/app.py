@@ -90,8 +90,8 @@ class Companion:
             source = self._source.name if standing.wants_position else "the game's server"
             return f"Position from {source}" + (f", in {standing.room}" if standing.room else "")
         if standing.flat:
-            return f"No position: you are in the lobby ({standing.room})"
-        return "No position: proximity voice is silent"
+            return f"No position, so you are in the lobby ({standing.room})"
+        return "No position, so proximity voice is silent"
 
     @property
     def position_problem(self) -> str:

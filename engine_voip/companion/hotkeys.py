@@ -36,7 +36,7 @@ def check_key(name: str) -> None:
 def desktop_limit() -> str:
     """Why hotkeys that have started may still miss keys, if they may."""
     if os.environ.get("WAYLAND_DISPLAY") or os.environ.get("XDG_SESSION_TYPE") == "wayland":
-        return "Wayland allows hotkeys only while an X11 window has the focus"
+        return "Wayland allows hotkeys only in X11 windows"
     return ""
 
 

@@ -27,7 +27,7 @@ class CompanionSettings(Settings):
 
     source: str = setting("link", "where your position comes from", choices=("link", "file", "udp", "relay"))
     position_file: str = setting("", "read X Y Z [YAW [ROOM]] from this file")
-    position_port: int = setting(27971, "take JSON positions on this UDP port of 127.0.0.1", within=(0, 65535))
+    position_port: int = setting(27971, "take JSON positions on this UDP port of 127.0.0.1", within=(1, 65535))
     link_name: str = setting("", "the name of the Link block, for a game that does not use Mumble's")
     preset: str = setting("", "the game's units and axes", choices=("", *PRESETS))
     scale: float = setting(0.0, "metres in one of the game's units; 0 for the preset's", within=(0, 1e6))

@@ -67,7 +67,7 @@ class Window:
             with self._app.telling_errors():
                 self._handle(event)
         self.talk_button &= pygame.mouse.get_pressed()[0]
-        if messages:
+        if messages := [message for message in messages if message != self._app.position_problem]:  # That is on top.
             self._message, self._message_until = "  ".join(messages), now + MESSAGE_S
         elif now >= self._message_until:
             self._message = ""
@@ -172,7 +172,7 @@ class Window:
     def _draw_footer(self, area: Rect) -> None:
         app, canvas = self._app, self.canvas
         needs_a_way = app.hotkey_problem and not (app.open_mic or app.voice.settings.voice_activation)
-        if self._message and self._message != app.position_problem and not self.talk_button:
+        if self._message and not self.talk_button:
             canvas.paragraph(self._message, area, WARNING)
         elif needs_a_way:
             canvas.text(app.hotkey_problem, Rect(area.topleft, (area.width, LINE)), WARNING, canvas.small)
