@@ -14,6 +14,7 @@ from engine_voip.adapters.terminal import Terminal
 from engine_voip.base.errors import InputError, UnknownPlayerError, VoipError
 from engine_voip.base.players import printable
 from engine_voip.compat import ioquake3
+from engine_voip.compat.ioquake3.people import fits
 from engine_voip.compat.ioquake3.speaking import Source
 
 
@@ -70,6 +71,8 @@ def _join(arguments: argparse.Namespace) -> int:
         raise InputError(f"--duration must be above 0, not {arguments.duration:g}")
     if arguments.to and arguments.input is None and arguments.microphone is None:
         raise InputError("--to needs something to say: add --input FILE or --microphone")
+    if arguments.open_mic and arguments.microphone is None:
+        raise InputError("--open-mic opens no device by itself: add --microphone")
     client = ioquake3.Client(
         arguments.address,
         name=arguments.name,
@@ -112,8 +115,8 @@ class _Session:
         console.command("quit", self._quit, "Leave the server.")
         console.command("players", self._list_players, "List the players.")
         console.command("cmd", lambda *words: client.command(" ".join(words)), "Send the game a command.")
-        console.command("voip ignore", client.ignore, "Stop hearing a player.")
-        console.command("voip unignore", client.unignore, "Hear a player again.")
+        console.command("voip ignore", self._ignore, "Stop hearing a player.")
+        console.command("voip unignore", self._unignore, "Hear a player again.")
         console.command("voip muteall", lambda: setattr(client, "mute_all", True), "Hear nobody.")
         console.command("voip unmuteall", lambda: setattr(client, "mute_all", False), "Undo muteall.")
 
@@ -138,6 +141,18 @@ class _Session:
             if self._complaint != str(error):
                 self._complaint = str(error)
                 _say(f"not speaking yet: {error}")
+
+    def _ignore(self, player: str, *more: str) -> None:
+        who = " ".join((player, *more))
+        self._client.ignore(who)
+        found = [each for each in self._client.players.values() if fits(who, each.number, each.name)]
+        for each in found:
+            _say(f"ignoring {each.number} {each.name}")
+        if not found:
+            _say(f"nobody here is {who!r}; whoever joins as that will be ignored")
+
+    def _unignore(self, player: str, *more: str) -> None:
+        self._client.unignore(" ".join((player, *more)))
 
     def _quit(self) -> None:
         self._running = False

@@ -190,6 +190,25 @@ def test_the_console_and_a_listener_who_joins_later(server):
     assert {voice.recipients for voice in server.voice} == {1 << 5}
 
 
+def test_the_console_takes_a_name_of_several_words_and_says_whether_it_fits_anyone(server):
+    with join(server) as program:
+        program.expect("connected")
+        server.set_seat(5, seat("Bob Lee"))
+        wait_until(lambda: program.send("players") or "Bob Lee" in program.output, step=0.1)
+        program.send("voip ignore bob le; voip ignore bob lee")
+        program.expect("^nobody here is 'bob le'")
+        program.expect("^ignoring 5 Bob Lee")
+        wait_until(lambda: "voip ignore 5" in server.commands)
+        program.send("voip unignore bob lee")
+        wait_until(lambda: "voip unignore 5" in server.commands)
+
+
+def test_open_mic_without_a_microphone_is_refused(server):
+    with join(server, "--open-mic") as program:
+        program.expect("add --microphone", timeout=20)
+        assert program.wait() == 1
+
+
 @pytest.mark.system
 def test_a_full_disk_is_named_and_leaves_valid_files(server, tmp_path):
     import resource

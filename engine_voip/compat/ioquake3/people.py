@@ -45,7 +45,7 @@ class Ignores:
 
     def remove(self, who: Who, seats: Mapping[int, Seat]) -> None:
         word = plain(str(who)).lower()
-        visits = {seat.visit for number, seat in seats.items() if _fits(word, number, seat)}
+        visits = {seat.visit for number, seat in seats.items() if fits(word, number, seat.name)}
         words = {word, *(wish for visit, wish in self._visits.items() if visit in visits)}
         self._wishes -= words
         self._visits = {visit: wish for visit, wish in self._visits.items() if wish not in words}
@@ -54,12 +54,14 @@ class Ignores:
         """Who is ignored now. A player who was found once stays ignored under any new name."""
         for wish in list(self._wishes):
             for number, seat in seats.items():
-                if _fits(wish, number, seat):
+                if fits(wish, number, seat.name):
                     self._visits[seat.visit] = wish
                     if wish.isdecimal():
                         self._wishes.discard(wish)
         return {number for number, seat in seats.items() if seat.visit in self._visits}
 
 
-def _fits(word: str, number: int, seat: Seat) -> bool:
-    return word == (str(number) if word.isdecimal() else seat.name.lower())
+def fits(who: str, number: int, name: str) -> bool:
+    """Whether `who` means the player with that number and name."""
+    word = plain(who).lower()
+    return word == (str(number) if word.isdecimal() else name.lower())
