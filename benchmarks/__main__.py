@@ -1,4 +1,4 @@
-"""Reruns every benchmark, and redraws the tables and plots in docs/benchmarks.md. Linux, as root, on a quiet machine."""
+"""Reruns every benchmark, and redraws the tables and plots in docs/benchmarks.md. It needs Linux, root and quiet."""
 
 import argparse
 import subprocess

@@ -15,6 +15,7 @@ from benchmarks.load import Result, Scene, open_socket, play
 from benchmarks.murmur import Murmur
 from benchmarks.relay_driver import Relay
 from benchmarks.report import publish
+from benchmarks.svc_driver import SimpleVoiceChat
 from engine_voip.client.settings import VoiceSettings
 
 CROWD = Scene("crowd", players=250, groups=5, talking=10)
@@ -22,6 +23,7 @@ MATCHES = Scene("match×10", players=640, groups=10, talking=4)
 STRESS = Scene("stress", players=512, groups=8, talking=16)
 SQUADS = Scene("squads", players=250, groups=25, talking=1)
 MOVING = Scene("2,000 moving", players=2000, groups=1, talking=200, in_range=20)
+MINERS = Scene("250 moving", players=250, groups=1, talking=50, in_range=20, range_m=48)
 
 DEFAULT_MS = VoiceSettings().packet_ms
 DEFAULT_CROWD = dataclasses.replace(CROWD, packet_ms=DEFAULT_MS, frame_bytes=4 * DEFAULT_MS)  # 32 kbit/s
@@ -94,6 +96,8 @@ TRIALS = {
     "loud": flood("a player at 100× the rate", loud_player),
     "garbage": flood(f"{GARBAGE_PER_S:,} garbage datagrams a second", garbage),
     "joins": flood(f"{JOINERS} joining at once", joiners),
+    "svc-matches": Trial("svc", "match×10", MATCHES, "1×", SimpleVoiceChat),
+    "svc-moving": Trial("svc", "250 moving, 50 talking", MINERS, "no loss, 50% core", SimpleVoiceChat, False),
 }
 HEADER = ["Scene", "Server", "Frames per CPU s", "× Murmur", "Core", "Loss", "p50/p99 ms", "Bytes", "MB", "Target"]
 
