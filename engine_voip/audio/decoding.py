@@ -118,23 +118,29 @@ class SpurtDecoder:
             self._guessed_ms = 0
             self._ramp(samples[:BLOCK], 1.0)
         spurt.next_ms += len(samples) // PER_MS
-        self._tape.append(samples)
+        self._append(samples)
 
     def _guess(self) -> int:
         samples = self._decoder.conceal(_STEP_MS)
         length_ms = len(samples) // PER_MS
         self._guessed_ms += length_ms
         self._ramp(samples, min(1.0, max(0.0, (_FADE_TO_MS - self._guessed_ms) / (_FADE_TO_MS - _FADE_FROM_MS))))
-        self._tape.append(samples)
+        self._append(samples)
         return length_ms
 
     def _finish(self) -> None:
         # A spurt can be cut in the middle of a sound, so it is continued for one block and faded.
         samples = self._decoder.conceal(_STEP_MS)[:BLOCK]
         self._ramp(samples, 0.0)
-        self._tape.append(samples)
+        self._append(samples)
         self._tape.append(np.zeros(-self._tape.available % BLOCK, np.float32))
         self.finished = True
+
+    def _append(self, samples: Block) -> None:
+        # A damaged frame can decode far past full scale. Its energy is cheaper to check than its peak.
+        if not samples.dot(samples) <= len(samples):
+            samples = np.nan_to_num(samples).clip(-1, 1)
+        self._tape.append(samples)
 
     def _ramp(self, samples: Block, gain: float) -> None:
         if gain != 1 or self._gain != 1:

@@ -266,6 +266,20 @@ def test_a_bad_frame_is_concealed_and_counted_in_silence(profile, bad, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.parametrize("codec", Codec)
+def test_noise_that_passes_for_a_frame_is_no_louder_than_full_scale(codec):
+    # Such frames can decode a million times too loud, which would defeat the volume and ring on in a cave.
+    draw, playout, loudest = random.Random(1), Playout(), 0.0
+    for sequence in range(800):
+        frame = (b"\x28" if codec == Codec.SPEEX else b"\xf8") + draw.randbytes(37)
+        if sequence % 10:
+            playout.push(Packet(codec, 0, sequence, (frame,)), sequence / 50)
+        for at in (sequence / 50, sequence / 50 + 0.01):
+            if (block := playout.pull(at)) is not None:
+                loudest = max(loudest, rms(block))
+    assert 0.1 < loudest < 1.5
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_no_stream_of_packets_raises_or_leaves_it_stuck(seed):
     draw, playout, now, sequence, generation = random.Random(seed), Playout(), 0.0, 0, 0
