@@ -21,6 +21,7 @@ MAX_OUTGOING_AGE_S = 0.5
 
 _RESTART_WAITS_S = (0.0, 0.5, 1.0, 2.0, 5.0, 30.0)
 _HEALTHY_S = 60.0
+_MOST_PATIENCE = 16
 _CRASHED = ConnectionChanged(
     Connection.RECONNECTING, "the audio process stopped, and is being started again", "crashed"
 )
@@ -140,7 +141,8 @@ class Mirror:
             return
         self._restart_at, self._started_at, self.says = None, now, 0
         with suppress(VoipError):  # The next exchange counts it as one more crash.
-            dead, self.engine = self.engine, AudioProcess()
+            # What looked like a hang may have been a slow device or a long file, so each try gets more time.
+            dead, self.engine = self.engine, AudioProcess(patience=min(2**self._crashes, _MOST_PATIENCE))
             dead.close()
             self._continue_recording()
             self._commands = [command for command in (self.choices, self._home, self._request, self.connect) if command]

@@ -38,6 +38,7 @@ class Pipe:
         end.setblocking(False)
         self.socket = end
         self.closed = False
+        self.bytes_read = 0
         self._unsent = bytearray()
         self._unread = bytearray()
         self._sounds: deque[memoryview] = deque()
@@ -66,11 +67,17 @@ class Pipe:
             self._unsent.clear()  # `receive` finds the end, after all that the other side still wrote.
             self._sounds.clear()
 
+    def beat(self) -> None:
+        """Have the next `send` write something, to show that this end is alive."""
+        if not self.backlog:
+            self._queue(_ITEMS, _pickle([]))
+
     def receive(self) -> list[Any]:
         unread = self._unread
         try:
             while chunk := self.socket.recv(_CHUNK):
                 unread += chunk
+                self.bytes_read += len(chunk)
                 if len(chunk) < _CHUNK:
                     break
             else:

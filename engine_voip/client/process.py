@@ -19,13 +19,39 @@ FROZEN_FLAG = "--engine-voip-audio"
 """A frozen game is its own interpreter. Given this flag, its runtime hook runs the worker instead of the game."""
 
 MAX_BACKLOG_BYTES = 512 << 20
+HUNG_AFTER_S = 10.0
+"""The audio process writes every second. After this long without a word, it is ended and started again."""
+
+_START_S = 60.0
+_LONGEST_FRAME_S = 0.25
 _CLOSE_S = 3.0
 
 
-class AudioProcess:
-    """One run of the audio process. It ends when this object is closed or collected, or when the game ends."""
+class Watchdog:
+    """Counts silence only while the game runs: what suspends a game, such as Ctrl-Z, stops its audio process too."""
 
-    def __init__(self) -> None:
+    def __init__(self, now: float, patience: float = 1.0) -> None:
+        self._patience = patience
+        self._asked_at = now
+        self._bytes_read = 0
+        self._silent_s = 0.0
+
+    def hung(self, bytes_read: int, now: float) -> bool:
+        if bytes_read == self._bytes_read:
+            self._silent_s += min(now - self._asked_at, _LONGEST_FRAME_S)
+        else:
+            self._silent_s = 0.0
+        self._bytes_read, self._asked_at = bytes_read, now
+        return self._silent_s > self._patience * (HUNG_AFTER_S if bytes_read else _START_S)
+
+
+class AudioProcess:
+    """One run of the audio process. It ends when this object is closed or collected, or when the game ends.
+
+    `patience` multiplies the time for which it may be silent.
+    """
+
+    def __init__(self, patience: float = 1.0) -> None:
         ours, theirs = socket.socketpair()
         frozen = getattr(sys, "frozen", False)
         command = [sys.executable, *([FROZEN_FLAG] if frozen else ["-P", "-m", "engine_voip.client.worker"])]
@@ -40,6 +66,7 @@ class AudioProcess:
         self.pid = process.pid
         self._process = process
         self._pipe = Pipe(ours)
+        self._watchdog = Watchdog(time.monotonic(), patience)
         self._finish = weakref.finalize(self, _finish, process, self._pipe, os.getpid())
 
     @property
@@ -55,7 +82,10 @@ class AudioProcess:
             self._process.kill()  # It has hung.
 
     def receive(self, *, work: bool) -> list[Report]:
-        return self._pipe.receive()
+        reports = self._pipe.receive()
+        if self._watchdog.hung(self._pipe.bytes_read, time.monotonic()):
+            self._process.kill()  # The pipe then closes, as after a crash.
+        return reports
 
     def close(self) -> list[Report]:
         return self._finish() or []

@@ -20,6 +20,7 @@ _CROWD = 4
 _BUSY_WAIT_S = 0.005
 _IDLE_WAIT_S = 0.03
 _MAX_BACKLOG = 1 << 16
+_BEAT_S = 1.0
 
 
 def serve(pipe: Pipe) -> None:
@@ -28,6 +29,7 @@ def serve(pipe: Pipe) -> None:
     engine = Engine(time.monotonic, devices=True)
     gc.freeze()
     snapshot: list[Report] = []
+    beat_at = 0.0
     try:
         # A process that the game forked may hold the pipe open after the game has gone.
         while not pipe.closed and os.getppid() == parent:
@@ -44,6 +46,9 @@ def serve(pipe: Pipe) -> None:
                 snapshot = [report for report in reports if isinstance(report, Snapshot)]
                 del snapshot[:-1]
                 reports = [report for report in reports if not isinstance(report, Snapshot | Outgoing | Audio)]
+            if (now := time.monotonic()) >= beat_at:
+                beat_at = now + _BEAT_S
+                pipe.beat()
             pipe.send(reports)
     finally:
         pipe.send(engine.close())

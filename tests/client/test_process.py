@@ -13,6 +13,7 @@ import pytest
 import soundfile
 
 from engine_voip import Connection, Voice, VoiceServer
+from engine_voip.client import process
 from engine_voip.client.commands import Frame, Play, Say
 from engine_voip.client.pipe import Pipe
 from tests.support.process import Program, wait_until
@@ -81,6 +82,27 @@ def test_a_crash_neither_repeats_a_refused_request_nor_loses_a_waiting_one(game)
     play_until(lambda: bob.standing.group == "other" and ann.standing.groups == bob.standing.groups)
     assert ann.standing.group == ""
     assert not [event for event in ann.events() if getattr(event, "code", "") == "no_such_group"]
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs a signal that freezes a process")
+def test_a_hung_audio_process_is_replaced_and_an_idle_one_shows_that_it_lives(monkeypatch):
+    with Voice(use_devices=False, enabled=False) as voice:
+        for _ in range(3):  # With voice off it has nothing to report after the start.
+            assert select.select([voice], [], [], 30)[0]
+            voice.update()
+        with monkeypatch.context() as patch:
+            patch.setattr(process, "HUNG_AFTER_S", 0.2)
+            os.kill(voice._mirror.engine.pid, signal.SIGSTOP)
+            wait_until(lambda: voice.update() or voice.status.connection is Connection.RECONNECTING, timeout=20)
+        voice.configure(enabled=True, input_file=clip_path())
+        wait_until(lambda: voice.update() or voice.status.microphone)
+
+
+def test_a_game_that_was_suspended_does_not_take_the_pause_for_a_hang():
+    watchdog = process.Watchdog(0.0)
+    assert not watchdog.hung(1, 1.0)
+    assert not watchdog.hung(1, 3600.0)
+    assert [watchdog.hung(1, 3600 + frame / 10) for frame in range(120)].index(True) == pytest.approx(98, abs=1)
 
 
 def test_a_stalled_game_stops_sending_and_its_old_speech_is_dropped(game):
