@@ -6,6 +6,7 @@ import numpy as np
 from pywebrtc_audio import EchoCanceller, GainController, NoiseSuppressor
 
 from engine_voip.audio import BLOCK, RATE, Block
+from engine_voip.audio.raw_capture import RawCapture
 
 _SILENCE = np.zeros(BLOCK, np.float32)
 _DOWNMIX = np.full(2, 0.5, np.float32)
@@ -52,21 +53,17 @@ class _Reference:
         return block
 
 
-class Cleanup:
+class Cleanup(RawCapture):
     """Cleans the microphone's sound. To stay adapted it needs every block, sent or not, that `skip` does not take."""
 
     def __init__(self) -> None:
-        self.speech_probability = 0.0
-        """From 0 to 1, for the last block."""
-        self.delay_blocks = 0
-        """For how many blocks earlier input still comes out."""
+        super().__init__()
         self._reference = _Reference()
         # Three stages, not the library's AudioProcessor: at 48 kHz that removes 6 dB of noise whatever its level is set
         # to, its gain control costs 0.25 of PESQ, and its speech detector misses more.
         self._canceller: EchoCanceller | None = None
         self._suppressor: NoiseSuppressor | None = None
         self._controller = GainController(RATE, headroom_db=_HEADROOM_DB)
-        self._applied_gain: float | None = None
         self._quiet_blocks = 0
         self.configure(echo=True, noise=True, gain=True, capture_gain=1.0)
 
@@ -107,13 +104,5 @@ class Cleanup:
             block = self._suppressor.process(block)
         levelled = self._controller.process(block * _TRIM)
         self.speech_probability = self._controller.speech_probability
-        return self._amplify(levelled if self._automatic_gain else block)
-
-    def _amplify(self, block: Block) -> Block:
-        # Last in the chain, or gain control would undo it.
-        before, self._applied_gain = self._applied_gain, self._capture_gain
-        if before is None or before == self._capture_gain:
-            block = block * np.float32(self._capture_gain)
-        else:
-            block = block * np.linspace(before, self._capture_gain, BLOCK, dtype=np.float32)
-        return block.clip(-1, 1, out=block)
+        # The player's own gain comes last, or gain control would undo it.
+        return super().process(levelled if self._automatic_gain else block)

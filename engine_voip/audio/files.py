@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from engine_voip.audio import RATE, Block
 from engine_voip.audio.resample import resample
-from engine_voip.base.errors import InputError, StorageError
+from engine_voip.base.errors import InputError, MissingLibraryError, StorageError
 from engine_voip.base.storage import StrPath
 
 MIN_RATE = 1_000
@@ -27,7 +27,12 @@ Pcm = bytes | bytearray | memoryview | NDArray[Any]
 
 def read_sound(path: StrPath) -> tuple[Block, int]:
     """Samples and rate of a WAV, FLAC or Ogg file. Mono is shaped (frames,), anything else (frames, channels)."""
-    import soundfile
+    try:
+        import soundfile
+    except (ImportError, OSError) as error:
+        raise MissingLibraryError(
+            f"cannot load libsndfile to read {path}: {error}. Reinstall engine_voip with pip"
+        ) from error
 
     try:
         with Path(path).open("rb") as file, soundfile.SoundFile(file.fileno(), closefd=False) as sound:

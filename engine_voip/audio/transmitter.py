@@ -28,7 +28,8 @@ class Transmitter:
         self._protection = CLEAN
         self._repair = True
         self._speaking = False
-        self._use(Codec.OPUS, 10, 1)
+        self._format = (Codec.OPUS, 10, 1)
+        self._in_use: tuple[Codec, int, int] | None = None  # No codec is loaded before there is speech.
 
     def configure(self, *, profile: str, packet_ms: int, frames_per_packet: int, repair: bool) -> list[Packet]:
         """Apply settings. If the format changes, return the end of the running spurt."""
@@ -36,11 +37,10 @@ class Transmitter:
         if profile not in formats or packet_ms not in (10, 20) or not 1 <= frames_per_packet <= MAX_FRAMES:
             raise InputError(f"cannot send {profile!r} with {packet_ms} ms or {frames_per_packet} frames in a packet")
         self._repair = repair
-        if formats[profile] == (self._codec, self._frame_ms, self._per_packet):
+        if formats[profile] == self._format:
             return []
-        packets = self.finish()
-        self._use(*formats[profile])
-        return packets
+        self._format = formats[profile]
+        return self.finish()
 
     def advise(self, loss: float, congested: bool, now: float) -> None:
         """Take the worst listener's report. It lapses unless it is repeated."""
@@ -48,6 +48,8 @@ class Transmitter:
 
     def feed(self, block: Block, now: float) -> list[Packet]:
         """Add 10 ms to the spurt, starting one if need be, and return the packets that are full."""
+        if self._in_use != self._format:
+            self._use(*self._format)
         self._speaking = True
         advised = self._policy.protect(_BLOCK_MS, now)
         protection = advised if self._repair else CLEAN
@@ -82,7 +84,7 @@ class Transmitter:
     def _use(self, codec: Codec, frame_ms: int, per_packet: int) -> None:
         self._encoder = OpusEncoder(frame_ms, max_bytes=MAX_OPUS_FRAME_BYTES) if codec == Codec.OPUS else SpeexEncoder()
         self._resampler = Resampler(RATE, self._encoder.rate, wide=True)
-        self._codec, self._frame_ms, self._per_packet = codec, frame_ms, per_packet
+        self._codec, self._frame_ms, self._per_packet = self._in_use = codec, frame_ms, per_packet
         self._tune()
         self._clear()
 

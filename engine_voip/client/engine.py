@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,9 +17,11 @@ from engine_voip.client.hearing import Hearing
 from engine_voip.client.membership import Home
 from engine_voip.client.session import Session
 from engine_voip.client.settings import VoiceSettings
-from engine_voip.client.state import Connection, ConnectionChanged, Notice, Status
+from engine_voip.client.state import MISSING_LIBRARY, Connection, ConnectionChanged, Notice, Status
 from engine_voip.client.talker import Talker
 from engine_voip.client.whereabouts import Whereabouts
+from engine_voip.codec.opus import OpusDecoder
+from engine_voip.codec.speex import SpeexDecoder
 from engine_voip.protocol import control, signals
 
 if TYPE_CHECKING:
@@ -62,6 +65,8 @@ class Engine:
         self._roster: Mapping[int, Player] = self._session.roster
         self._snapshot = c.Snapshot(Status(), (), 0)
         self._join: Join | None = None
+        self._missing: set[Notice] = set()
+        self._has_codecs = self._load_codecs()
 
     @property
     def link(self) -> "RelayLink | None":
@@ -146,7 +151,19 @@ class Engine:
             case c.LinkCode() if self._link:
                 self._link.link(command.code)
 
+    def _load_codecs(self) -> bool:
+        """Both are needed, since any speaker may use either."""
+        try:
+            OpusDecoder()
+            SpeexDecoder()
+        except MissingLibraryError as error:
+            self._reports.append(Notice(MISSING_LIBRARY, f"Voice chat is off: {error}"))
+            return False
+        return True
+
     def _choose(self, choices: c.Choices, now: float) -> None:
+        if not self._has_codecs:
+            choices = replace(choices, settings=choices.settings.replace(enabled=False))
         before, self._choices = self._choices.settings, choices
         settings = choices.settings
         self._talker.configure(settings, now)
@@ -222,7 +239,7 @@ class Engine:
             try:
                 self._hearing.mixer = Mixer()
             except MissingLibraryError as error:
-                self._reports.append(Notice("missing_library", str(error)))
+                self._reports.append(Notice(MISSING_LIBRARY, str(error)))
         if mixer := self._hearing.mixer:
             settings = self._choices.settings
             mixer.configure(
@@ -264,6 +281,7 @@ class Engine:
         for events in (self._session.events, self._talker.notices, self._hearing.events, self._hardware.events):
             reports += events
             events.clear()
+        reports = [report for report in reports if not self._is_repeat(report)]
         if link := self._link:
             reports += link.take_events()
             if link.join is not self._join:
@@ -277,6 +295,14 @@ class Engine:
                 self._snapshot = snapshot
                 reports.append(snapshot)
         return reports
+
+    def _is_repeat(self, report: c.Report) -> bool:
+        """The mixer and both devices need the same library, and each finds it missing."""
+        if not (isinstance(report, Notice) and report.code == MISSING_LIBRARY):
+            return False
+        told = report in self._missing
+        self._missing.add(report)
+        return told
 
     def _connection(self) -> ConnectionChanged:
         state = self._session.state

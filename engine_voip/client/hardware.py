@@ -8,7 +8,7 @@ from engine_voip.audio import Block
 from engine_voip.audio.devices import FileMicrophone, FileSpeakers, Microphone, NoSpeakers, Render, Speakers
 from engine_voip.base.errors import MissingLibraryError, StorageError, VoipError
 from engine_voip.client.settings import NO_DEVICE, VoiceSettings
-from engine_voip.client.state import DeviceChanged, Event, Notice
+from engine_voip.client.state import MISSING_LIBRARY, DeviceChanged, Event, Notice
 
 Input = Microphone | FileMicrophone
 Output = Speakers | NoSpeakers
@@ -49,8 +49,11 @@ class _Socket(Generic[D]):
 
     def fail(self, error: VoipError, now: float) -> None:
         self.close()
-        self._retry_at = math.inf if isinstance(error, MissingLibraryError) else now + RETRY_S
-        if not self._failing:
+        self._retry_at = now + RETRY_S
+        if isinstance(error, MissingLibraryError):
+            self._retry_at = math.inf
+            self._events.append(Notice(MISSING_LIBRARY, str(error)))
+        elif not self._failing:
             self._events.append(DeviceChanged(self._kind, "", str(error)))
         self._failing = True
 

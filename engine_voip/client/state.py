@@ -98,6 +98,10 @@ class Notice:
     message: str
 
 
+MISSING_LIBRARY = "missing_library"
+"""The code of the one `Notice` about each native library that cannot be loaded."""
+
+
 @dataclass(frozen=True)
 class Audio:
     """A speaker's decoded sound before volume and placement: mono 32-bit floats at 48 kHz."""

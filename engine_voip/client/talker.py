@@ -7,23 +7,20 @@ or a change of target is sent, and nothing from after the release tail, however 
 import math
 from collections import deque
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from engine_voip.audio import BLOCK_S, Block
 from engine_voip.audio.activation import VoiceActivation
+from engine_voip.audio.raw_capture import RawCapture
 from engine_voip.audio.sample_queue import SampleQueue
 from engine_voip.audio.transmitter import Transmitter
 from engine_voip.base.targets import Range, Target, TargetKind
 from engine_voip.client.aim import NOBODY
 from engine_voip.client.commands import MAX_CLIP_S, Frame, Say
 from engine_voip.client.settings import VoiceSettings
-from engine_voip.client.state import Notice
+from engine_voip.client.state import MISSING_LIBRARY, Notice
 from engine_voip.codec.packet import Packet
 from engine_voip.protocol.control import Standing
 from engine_voip.protocol.voice import write_aim, write_packet
-
-if TYPE_CHECKING:
-    from engine_voip.audio.cleanup import Cleanup
 
 LEASE_S = 1.0
 """A stalled game never sees the key go up, so a press counts for this long after each update."""
@@ -33,6 +30,10 @@ _PAUSE_S = 0.5
 _MARGIN_S = 1e-4
 _CARRY = (TargetKind.SPATIAL, TargetKind.RADIO)  # The targets for which the range matters.
 _WITHHELD = Notice("withheld", "You are not in the group, so nobody hears you until you stop talking and start again.")
+_NO_CLEANUP = (
+    "Echo cancellation, noise suppression, gain control and voice activation are off, so use the talk key: cannot "
+    "load pywebrtc_audio: {}. Reinstall engine_voip with pip"
+)
 _CLIPS_FULL = Notice("stream_full", f"At most {MAX_CLIP_S} s can wait to be said, so a clip was left out.")
 
 
@@ -45,7 +46,7 @@ class Talker:
         self.last_block: Block | None = None
         """The newest sound from the microphone or the clip, for the meter."""
         self.transmitter = Transmitter()
-        self._cleanup: Cleanup | None = None
+        self._cleanup: RawCapture | None = None
         self._activation = VoiceActivation()
         self._settings = VoiceSettings()
         self._standing = Standing()
@@ -251,10 +252,14 @@ class Talker:
         for packet in packets:
             self.messages.append(self._aim_bytes + write_packet(packet))
 
-    def _start_cleanup(self) -> "Cleanup":
-        from engine_voip.audio.cleanup import Cleanup  # Bots on a server have no microphone, and never load it.
-
-        self._cleanup = Cleanup()
+    def _start_cleanup(self) -> RawCapture:
+        try:
+            from engine_voip.audio.cleanup import Cleanup  # Bots on a server have no microphone, and never load it.
+        except ImportError as error:
+            self._cleanup = RawCapture()
+            self.notices.append(Notice(MISSING_LIBRARY, _NO_CLEANUP.format(error)))
+        else:
+            self._cleanup = Cleanup()
         self._configure_cleanup()
         return self._cleanup
 
