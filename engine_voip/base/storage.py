@@ -16,11 +16,11 @@ StrPath = str | os.PathLike[str]
 MAX_FILE_BYTES = 16 << 20
 
 
-def user_dir(app: str = "engine_voip") -> Path:
-    """The user's config folder for `app`. It may not exist yet."""
+def user_dir() -> Path:
+    """Our folder in the user's config folder. It may not exist yet."""
     import platformdirs
 
-    return platformdirs.user_config_path(app, appauthor=False)
+    return platformdirs.user_config_path("engine_voip", appauthor=False)
 
 
 def write_atomic(path: Path, data: bytes) -> None:

@@ -54,7 +54,7 @@ def read_goodbye(body: bytes) -> tuple[Reason, str]:
     return Reason(code) if code in list(Reason) else Reason.REFUSED, message
 
 
-def split_blocks(plaintext: bytes) -> list[tuple[int, bytes]]:
+def _split_blocks(plaintext: bytes) -> list[tuple[int, bytes]]:
     blocks = []
     at = 0
     while at < len(plaintext):
@@ -120,7 +120,7 @@ class Channel(Generic[P]):
     def read(self, plaintext: bytes, sequence: int, now: float, events: list[Event[P]]) -> dict[int, bytes]:
         """Add the payloads and commands in `plaintext` to `events`. Return the blocks that concern the connection."""
         own = {}
-        for kind, body in split_blocks(plaintext):
+        for kind, body in _split_blocks(plaintext):
             if kind <= MAX_KIND:
                 self._deliver(kind, body, sequence, events)
             elif kind == Own.RELIABLE:

@@ -57,11 +57,6 @@ class ReliableStream:
         self._received = bytearray()
         self._owes_ack = False
 
-    @property
-    def delivered(self) -> bool:
-        """Whether the peer has confirmed all that was sent."""
-        return not self._unsent and not self._unconfirmed
-
     def send(self, message: bytes) -> None:
         """Queue `message`, or raise `BacklogFull` and queue nothing."""
         if len(message) > MAX_RELIABLE_BYTES:

@@ -31,7 +31,6 @@ from engine_voip.codec.packet import MAX_FRAMES, Codec, Packet
 T = TypeVar("T")
 
 VOICE_BIT = 0x80
-MAX_FRAME_BYTES = 255
 LABEL_BYTES = 8
 
 PATHS, EFFECTS = tuple(Path), tuple(Effect)

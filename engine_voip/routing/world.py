@@ -73,7 +73,7 @@ class World:
         """Add a player. `key`, their id by default, is what others' `ignoring` calls them."""
         if check_player(player) in self.members:
             raise InputError(f"there is already a player with the id {player!r}")
-        checked, name = check_state(state), check_name(name)
+        checked, name = _check_state(state), check_name(name)
         slot = heapq.heappop(self._free) if self._free else len(self.members)
         if slot == len(self.table):
             self.table.grow()
@@ -103,7 +103,7 @@ class World:
         if len(state) == 1 and (position := state.get("position")) is not None:
             self.place(self.member(player), check_position(position), now)
             return False
-        return self._apply(self.member(player), check_state(state), now)
+        return self._apply(self.member(player), _check_state(state), now)
 
     def place(self, member: Member, position: Vector | None, now: float) -> None:
         """The quick way to move one member, for a position that has been through `check_position`."""
@@ -267,7 +267,7 @@ class World:
         return Grid(max(1.0, ranges_m.get(Range.NORMAL, longest_m), longest_m / 8), len(self.table))
 
 
-def check_state(state: Any) -> dict[str, Any]:
+def _check_state(state: Any) -> dict[str, Any]:
     """Return the fields of a `State` as they are stored, or raise `InputError`."""
     for name in state.keys() - CHECKS.keys():
         raise InputError(f"a player has no {name!r}: use {', '.join(State.__annotations__)}")

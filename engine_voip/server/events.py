@@ -14,7 +14,7 @@ MAX_EVENTS = 10_000
 class Happening(StrEnum):
     CONNECTED = "connected"
     DISCONNECTED = "disconnected"
-    """`detail` is "ended", "timeout", "replaced" or "removed"."""
+    """`detail` is "ended", "timeout", "replaced" or "removed"; on a relay it may also be a `net.Reason`."""
     STARTED_TALKING = "started_talking"
     """`detail` is the kind of target."""
     STOPPED_TALKING = "stopped_talking"

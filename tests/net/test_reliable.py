@@ -18,7 +18,7 @@ def converse(messages, *, limit=lambda: 1100, step_s=0.01, **conditions):
     got = [], []
     waiting = list(reversed(messages))
     while waiting or any(end.due < math.inf for end in ends):
-        if waiting and all(end.delivered for end in ends):
+        if waiting and all(end.due == math.inf for end in ends):
             for _ in range(min(len(waiting), 200)):
                 message = waiting.pop()
                 for end in ends:

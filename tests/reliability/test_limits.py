@@ -50,7 +50,7 @@ NOT_LIMITS = {
     *("audio.files.MAX_AMPLITUDE", "audio.mixer.MAX_GAIN", "client.preferences.MAX_VOLUME", "net.channel.MAX_KIND"),
     # Parts of wire formats, which nothing can pass.
     *("net.channel.MAX_WHOLE_PAYLOAD", "net.reliable.MAX_PIECE", "net.seal.MAX_PLAINTEXT"),
-    *("protocol.signals.MAX_SEGMENT", "protocol.voice.MAX_FRAME_BYTES"),
+    "protocol.signals.MAX_SEGMENT",
     *("compat.ioquake3.messages.MAX_CONFIGSTRINGS", "compat.ioquake3.snapshots.MAX_CLIENTS"),
     # Tuning, and the demo's manners.
     *("audio.pacing.MAX_PERIOD_MS", "relay.pacer.MAX_READS", "demo_game.server.bots.MAX_REPEAT_S"),

@@ -11,13 +11,10 @@ from engine_voip.codec.speex import SpeexDecoder
 from engine_voip.protocol import signals
 from engine_voip.protocol.voice import VOICE_BIT, read_delivery
 from engine_voip.testing.world import World
+from tests.support.signals import tone
 
 SECRET_HZ, PUBLIC_HZ = 2000, 300
 LOUD = 0.3
-
-
-def tone(hz, seconds):
-    return LOUD * np.sin(2 * np.pi * hz * np.arange(round(seconds * RATE)) / RATE)
 
 
 def tap(world, player):
@@ -58,7 +55,8 @@ def levels(packets, hz, frame_ms):
 @pytest.mark.parametrize("how", ["direct whisper", "short range", "another room"])
 def test_none_of_a_whisper_rides_in_the_public_speech_after_it(tmp_path, profile, how):
     """The microphone plays a public tone, a secret one and the public one again, and the talk key never goes up."""
-    soundfile.write(tmp_path / "in.wav", np.r_[tone(PUBLIC_HZ, 4), tone(SECRET_HZ, 1), tone(PUBLIC_HZ, 3)], RATE)
+    spoken = np.r_[tone(PUBLIC_HZ, 4, LOUD), tone(SECRET_HZ, 1, LOUD), tone(PUBLIC_HZ, 3, LOUD)]
+    soundfile.write(tmp_path / "in.wav", spoken, RATE)
     frame_ms = profile.get("packet_ms", 20)
     world = World(allow="spatial direct", network={"loss": 0.15})
     plain = {"noise_suppression": False, "gain_control": False}

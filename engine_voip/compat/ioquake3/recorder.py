@@ -63,7 +63,7 @@ class Recording(msgspec.Struct, kw_only=True):
     speech: list[Spurt]
 
 
-def file_name(number: int, name: str) -> str:
+def _file_name(number: int, name: str) -> str:
     """A name that is safe in any file system, whatever the player is called."""
     return f"{number}-{re.sub(r'[^A-Za-z0-9_-]+', '_', name).strip('_') or 'player'}.wav"
 
@@ -218,9 +218,9 @@ class Recorder:
         return talk, start_ms
 
     def _track(self, number: int, name: str) -> _Track:
-        file = file_name(number, name)
+        file = _file_name(number, name)
         if file.lower() not in self._tracks and len(self._tracks) >= MAX_FILES:
-            file = file_name(number, "")
+            file = _file_name(number, "")
         if file.lower() not in self._tracks:  # Some file systems cannot tell Ann from ann.
             self._tracks[file.lower()] = _Track(self._create(file))
         return self._tracks[file.lower()]
