@@ -19,6 +19,9 @@ never saved for you.
 
 `python -m docs.make_settings` writes this page from the declarations.
 """
+RELAY = """\
+It takes those of `VoiceServer` too. `listen` and `metrics` are for `engine-voip relay` and its config file alone:
+`Relay` takes `host` and `port`, and serves no metrics."""
 
 
 def escape(cell):
@@ -49,8 +52,8 @@ def sections():
     commands = [command for name, command in console.commands.items() if not name.startswith("-")]
     yield "Voice", settings(VoiceSettings)
     yield "VoiceServer", settings(ServerSettings)
-    yield "Relay", f"It takes those of `VoiceServer` too.\n\n{settings(RelaySettings, StartSettings)}"
-    yield "Simple Voice Chat", settings(SimpleVoiceChatSettings)
+    yield "Relay", f"{RELAY}\n\n{settings(RelaySettings, StartSettings)}"
+    yield "Simple Voice Chat", f"These are read once, at the start.\n\n{settings(SimpleVoiceChatSettings)}"
     yield "Other cvars", table(("Cvar", "Default", "Meaning"), [(f"`{c.name}`", f"`{c.text}`", c.help) for c in cvars])
     yield "Console commands", table(("Command", "Does"), [(f"`{c.usage}`", c.help) for c in commands])
     operations = [(f"`{f'{name} {op.usage}'.strip()}`", op.summary) for name, op in OPERATIONS.items()]
