@@ -16,6 +16,9 @@ MAX_OPUS_FRAME_BYTES = 190
 
 _BLOCK_MS = BLOCK * 1000 // RATE
 _NOTHING = np.zeros(0, np.float32)
+# A change of profile or target cuts a spurt in mid-sound, which would click.
+_EDGE_S = 0.001
+_FADE_IN = np.minimum(np.arange(BLOCK, dtype=np.float32) / (_EDGE_S * RATE), 1)
 
 
 class Transmitter:
@@ -50,7 +53,8 @@ class Transmitter:
         """Add 10 ms to the spurt, starting one if need be, and return the packets that are full."""
         if self._in_use != self._format:
             self._use(*self._format)
-        self._speaking = True
+        if not self._speaking:
+            self._speaking, block = True, block * _FADE_IN
         advised = self._policy.protect(_BLOCK_MS, now)
         protection = advised if self._repair else CLEAN
         if protection != self._protection:
@@ -66,7 +70,8 @@ class Transmitter:
         self._encode(self._resampler.process(_NOTHING, last=True))
         padding = self._encoder.lookahead_samples
         padding += -(len(self._unencoded) + padding) % self._encoder.frame_samples
-        self._encode(np.zeros(padding, np.float32))
+        fade_out = np.maximum(1 - np.arange(padding, dtype=np.float32) / (_EDGE_S * self._encoder.rate), 0)
+        self._encode(self._last_sample * fade_out)
         packets = []
         while self._unsent:
             packets.append(self._packet(last=len(self._unsent) <= self._per_packet))
@@ -105,11 +110,14 @@ class Transmitter:
 
     def _clear(self) -> None:
         self._sequence = 0
+        self._last_sample = 0.0
         self._unencoded = _NOTHING
         self._unsent: list[bytes] = []
         self._sent: list[bytes] = []
 
     def _encode(self, samples: Block) -> None:
+        if len(samples):
+            self._last_sample = float(samples[-1])
         samples = np.concatenate((self._unencoded, samples))
         size = self._encoder.frame_samples
         while len(samples) >= size:

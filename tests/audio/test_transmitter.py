@@ -5,7 +5,7 @@ from engine_voip.base.errors import InputError
 from engine_voip.codec.framing import carries_previous
 from engine_voip.codec.packet import Codec, Packet
 from tests.support.call import Call, blocks, transmitter
-from tests.support.signals import amplitude_at, tone
+from tests.support.signals import amplitude_at, roughness, tone
 from tests.support.speech import clip
 
 PROFILES = pytest.mark.parametrize("profile", ["modern", "classic"])
@@ -49,6 +49,12 @@ def test_the_last_block_is_heard_whole(profile, length):
     heard = call.say(samples)
     assert [packet.last for packet in call.sent] == [False] * (len(call.sent) - 1) + [True]
     assert max(amplitude_at(heard[at : at + 480], 1000) for at in range(0, len(heard) - 480, 120)) > 0.1
+
+
+@pytest.mark.parametrize("packet_ms", [10, 20])
+def test_a_spurt_that_starts_and_ends_in_mid_sound_does_not_click(packet_ms):
+    crest_to_crest = tone(200)[60:24_060]
+    assert roughness(Call(transmitter(packet_ms=packet_ms)).say(crest_to_crest)) < 0.03
 
 
 @pytest.mark.parametrize("settings", [{}, {"packet_ms": 20}, {"profile": "classic", "frames_per_packet": 2}])
