@@ -70,6 +70,15 @@ def test_saying_an_array_to_one_player(server):
     assert {(voice.recipients, voice.spatial) for voice in server.voice} == {(2, False)}
 
 
+def test_stop_talking_ends_a_clip(server):
+    with Client(server.address) as client:
+        client.say(np.tile(WORD, 200))
+        poll_until(lambda _: server.voice, client)
+        assert client.saying
+        client.stop_talking()
+        assert not client.saying
+
+
 def test_a_refused_whisper_stops_what_was_going_to_everyone(server):
     with Client(server.address) as client:
         client.say(WORD)

@@ -43,6 +43,12 @@ def test_the_config_and_the_port_wait_for_the_first_request(tmp_path, monkeypatc
     }
 
 
+def test_the_games_rule_can_deny_a_pair(make_game):
+    game = make_game(rule=lambda speaker, listener, path: listener.name != "p3")
+    ann, bob, _ = game.join(), game.join(), game.join()
+    assert list(game.hear(ann)) == [bob]
+
+
 def test_switched_off_it_opens_no_port():
     with SimpleVoiceChatRelay(None, enabled=False) as relay:
         relay.add(ANN)

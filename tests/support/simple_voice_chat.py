@@ -13,10 +13,10 @@ from tests.support.process import wait_until
 
 
 class Game:
-    def __init__(self, **settings):
+    def __init__(self, rule=None, **settings):
         self.clock = Clock()
         self.udp = UdpSocket(Address("127.0.0.1", 0))
-        self.server = SimpleVoiceChatServer(SimpleVoiceChatSettings(**settings), lambda: self.udp.address.port)
+        self.server = SimpleVoiceChatServer(SimpleVoiceChatSettings(**settings), lambda: self.udp.address.port, rule)
         self.clients = {}
         self.away = set()
         """Clients that no longer read their socket."""
