@@ -71,7 +71,7 @@ class Transmitter:
         padding = self._encoder.lookahead_samples
         padding += -(len(self._unencoded) + padding) % self._encoder.frame_samples
         fade_out = np.maximum(1 - np.arange(padding, dtype=np.float32) / (_EDGE_S * self._encoder.rate), 0)
-        self._encode(self._last_sample * fade_out)
+        self._encode((self._last_sample * fade_out).astype(np.float32))
         packets = []
         while self._unsent:
             packets.append(self._packet(last=len(self._unsent) <= self._per_packet))
