@@ -4,7 +4,8 @@ import argparse
 import math
 import os
 import time
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -70,14 +71,16 @@ def run(arguments: argparse.Namespace) -> int:
     settings = _overrule(stored, arguments)
     if not settings.server:
         raise InputError(damage or "the first start needs a relay: engine-voip connect HOST:PORT --password WORD")
-    if arguments.accept_new_key:
-        KnownServers(folder / "known_servers").forget(str(parse_addresses(settings.server)[0]))
     with ExitStack() as stack:
+        if arguments.accept_new_key:
+            stack.enter_context(_accepting_new_key(settings.server, folder))
         terminal = stack.enter_context(Terminal())
         source = stack.enter_context(closing(open_source(settings, time.monotonic())))
         voice = stack.enter_context(_connect(settings, folder, arguments))
         app = Companion(voice, source, settings, None if damage else folder, arguments.open_mic)
         stack.callback(app.close)
+        if arguments.link_code:
+            app.link(arguments.link_code)
         if damage:
             app.tell(f"{damage}. Nothing from this run is remembered.")
         window = None if arguments.no_hud else stack.enter_context(closing(_open_window(app)))
@@ -102,6 +105,22 @@ def _overrule(stored: CompanionSettings, arguments: argparse.Namespace) -> Compa
     return stored.overruled(**given)
 
 
+@contextmanager
+def _accepting_new_key(server: str, folder: Path) -> Iterator[None]:
+    """If no relay shows a key, the old one comes back. Or else a later start would give the password to anyone."""
+    if "/" in server:
+        raise InputError("a ticket names its relay's key, so leave out --accept-new-key")
+    known, address, old = KnownServers(folder / "known_servers"), str(parse_addresses(server)[0]), None
+    with suppress(StorageError):  # A key that cannot be read is replaced too.
+        old = known.pinned(address)
+    known.forget(address)
+    try:
+        yield
+    finally:
+        if old and not known.pinned(address):
+            known.trust(address)(old)
+
+
 def _connect(settings: CompanionSettings, folder: Path, arguments: argparse.Namespace) -> Voice:
     if arguments.input:
         read_sound(arguments.input)  # Or else a mistyped name would make a silent run that looks like success.
@@ -122,8 +141,6 @@ def _connect(settings: CompanionSettings, folder: Path, arguments: argparse.Name
         **sound,
     )
     voice.configure(**sound)  # This is what remembers them.
-    if arguments.link_code:
-        voice.link(arguments.link_code)
     return voice
 
 

@@ -15,7 +15,7 @@ from engine_voip.client.state import Connection, ConnectionChanged, DeviceChange
 from engine_voip.companion.hotkeys import Action, HotkeyError, Hotkeys, desktop_limit
 from engine_voip.companion.microphone_test import MicrophoneTest
 from engine_voip.companion.pose import Reading, Source
-from engine_voip.companion.settings import CompanionSettings, save_settings
+from engine_voip.companion.settings import CompanionSettings, load_settings, save_settings
 
 RETRY_S = 1.0
 RANGES = (Range.WHISPER, Range.NORMAL, Range.SHOUT)
@@ -46,6 +46,7 @@ class Companion:
         self._hotkeys: Hotkeys | None = None
         self._messages: list[str] = []
         self._retry_at = math.inf
+        self._link_code = ""
         if settings.radio:
             voice.tune(settings.radio)
 
@@ -72,6 +73,8 @@ class Companion:
         if now >= self._retry_at:
             self._retry_at = math.inf
             self.voice.reconnect()
+            if self._link_code:
+                self.voice.link(self._link_code)  # It went with the attempt that failed.
 
     def close(self) -> None:
         self.test.close()
@@ -128,6 +131,11 @@ class Companion:
     def next_range(self) -> None:
         self.range = RANGES[(RANGES.index(self.range) + 1) % len(RANGES)]
 
+    def link(self, code: str) -> None:
+        """Send a link code, now or once the relay answers."""
+        self.voice.link(code)
+        self._link_code = code
+
     def tune(self, channel: str) -> None:
         """Listen to a channel, and give it the radio key."""
         self.voice.tune(channel)
@@ -139,10 +147,12 @@ class Companion:
             self._change(radio="")
 
     def _change(self, **changes: Any) -> None:
+        """Save `changes` alone, since another run may have saved since this one. With none, save everything."""
         self.settings = self.settings.replace(**changes)
         if self._folder and self.joined:
             try:
-                save_settings(self._folder, self.settings)
+                kept = load_settings(self._folder).replace(**changes) if changes else self.settings
+                save_settings(self._folder, kept)
             except StorageError as error:
                 self._folder = None
                 self.tell(f"{error}. Nothing from this run is remembered.")
@@ -192,6 +202,9 @@ class Companion:
                 if event.connection is Connection.CONNECTED and not self.joined:
                     self.joined = True
                     self._change()
+            case Notice("linked" | "link_refused", message):
+                self._link_code = ""
+                self.tell(message)
             case Notice(code, message) if code != "no_position":  # `whereabouts` says that, and more.
                 self.tell(message)
             case DeviceChanged(name="", message=message):

@@ -129,7 +129,7 @@ class Pages:
             canvas.button(label, cell, partial(app.toggle, name), ACCENT if getattr(settings, name) else None)
         lit = LIVE if app.test.stage else None
         canvas.button("Test the microphone", _row(area, 3), lambda: app.test.start(time.monotonic()), lit)
-        self._entry(self._code, "Link", _row(area, 4), self._voice.link)
+        self._entry(self._code, "Link", _row(area, 4), app.link)
 
     def _device(self, label: str, setting: str, present: Sequence[str], row: Rect) -> None:
         chosen = getattr(self._voice.settings, setting)

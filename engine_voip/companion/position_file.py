@@ -77,6 +77,7 @@ class FileSource:
         self._taken = ""
         self._written_at = -math.inf
         self._seen, self._seen_at = "", -math.inf
+        self._short_since = math.inf
         self._found_at = -math.inf
         self._good_at: float | None = None
 
@@ -96,7 +97,8 @@ class FileSource:
         age_s = now - self._written_at
         if self._pose and age_s > self._max_age_s:
             return Reading(None, problem or f"{self._path} has not been written for {self._max_age_s:g} s")
-        if self._pose and self._pose.talking and age_s > TALK_LEASE_S:
+        # A line that stays shorter may have dropped its talk flag, and the microphone cannot wait to be sure.
+        if self._pose and self._pose.talking and (age_s > TALK_LEASE_S or now - self._short_since >= SETTLE_S):
             return Reading(self._pose._replace(talking=False), problem)
         return Reading(self._pose, problem)
 
@@ -117,7 +119,7 @@ class FileSource:
             self._pose, self._taken = pose, text
         else:
             self._seen = ""
-        self._good_at = now
+        self._good_at, self._short_since = now, math.inf
         self._written_at = now - abs(time.time() - found.st_mtime)
 
     def _is_whole(self, text: str, now: float) -> bool:
@@ -130,7 +132,11 @@ class FileSource:
             return True
         lost_break = self._taken.endswith("\n") and not ended
         if lost_break or (self._taken and len(fields) < len(split_fields(self._taken))):
-            return now - self._seen_at >= PATIENCE_S
+            # Timed over all such lines, since no one of them stands still while the player walks.
+            growing = text != before and text.startswith(before)
+            self._short_since = now if growing else min(self._short_since, now)
+            if now - self._short_since < PATIENCE_S:
+                return False
         if now - self._seen_at >= SETTLE_S:
             return True
         # A mod that writes each frame never lets a line settle. Only its last field can be cut, so judge that.

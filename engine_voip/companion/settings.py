@@ -14,6 +14,7 @@ from engine_voip.base.storage import load_json, save_json
 from engine_voip.base.targets import check_channel
 from engine_voip.companion.hotkeys import Action, check_key
 from engine_voip.companion.pose import PRESETS, Axes
+from engine_voip.protocol.ticket import parse_addresses
 
 FILE_NAME = "companion.json"
 _OF_ONE_SOURCE = ("preset", "scale", "axes", "max_age_s")
@@ -60,11 +61,20 @@ class CompanionSettings(Settings):
     def overruled(self, **given: Any) -> "CompanionSettings":
         """With a command line's values. One relay's password never goes to another, nor one source's units."""
         outdated: tuple[str, ...] = ()
-        if given.get("server", self.server) != self.server:
+        if not _same_relay(given.get("server", self.server), self.server):
             outdated += ("password",)
         if given.get("source", self.source) != self.source:
             outdated += _OF_ONE_SOURCE
+        if given.get("preset", self.preset) != self.preset:
+            outdated += ("scale", "axes")
         return self.replace(**{name: self.declared()[name].default for name in outdated} | given)
+
+
+def _same_relay(one: str, other: str) -> bool:
+    try:
+        return parse_addresses(one) == parse_addresses(other)
+    except InputError:  # A ticket, or no relay yet.
+        return one == other
 
 
 class _Stored(msgspec.Struct, forbid_unknown_fields=True):

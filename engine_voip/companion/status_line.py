@@ -9,7 +9,10 @@ from engine_voip.client.state import Connection
 from engine_voip.companion.app import Companion
 
 _METER_CELLS = 10
-_COMMANDS = "mute, deafen, activation, range, test, tune CHANNEL, ignore NAME, unignore NAME, link CODE, quit"
+_COMMANDS = (
+    "mute, unmute, deafen, undeafen, activation, activation off, range, test, tune CHANNEL, ignore NAME, "
+    "unignore NAME, link CODE, quit"
+)
 
 
 class StatusLine:
@@ -40,13 +43,15 @@ class StatusLine:
     def obey(self, line: str, now: float) -> None:
         app, voice = self._app, self._app.voice
         command, _, rest = line.partition(" ")
-        match command.lower(), rest.strip():
-            case "mute", "":
-                app.toggle("muted")
-            case "deafen", "":
-                app.toggle("deafened")
-            case "activation", "":
-                app.toggle("voice_activation")
+        command = command.lower()
+        # None of these toggles: `mute` typed by a player who is already muted must not open the microphone.
+        match command, rest.strip():
+            case "mute" | "unmute", "":
+                voice.configure(muted=command == "mute")
+            case "deafen" | "undeafen", "":
+                voice.configure(deafened=command == "deafen")
+            case "activation", state if state.lower() in ("", "on", "off"):
+                voice.configure(voice_activation=state.lower() != "off")
             case "range", "":
                 app.next_range()
             case "test", "":
@@ -58,7 +63,7 @@ class StatusLine:
             case "unignore", name:
                 voice.unignore(voice.find(name))
             case "link", code:
-                voice.link(code)
+                app.link(code)
             case _:
                 raise InputError(f"the commands are: {_COMMANDS}")
 
@@ -74,6 +79,7 @@ class StatusLine:
             (settings.muted, "muted"),
             (app.open_mic, "open microphone"),
             (settings.voice_activation, "speak to talk"),
+            (not app.settings.talk_key, "no talk key"),
         )
         return next((words for applies, words in states if applies), f"hold {app.settings.talk_key.upper()} to talk")
 

@@ -150,6 +150,8 @@ class Window:
             words, colour = f"Talking to {app.voice.standing.group}", PATH_COLOURS[Path.GROUP]
         elif app.test.stage and not app.voice.status.sending:
             words, colour = app.test.stage, ACCENT
+        elif app.open_mic and colour == DIM:  # Nothing is going out yet, but no key is needed for that.
+            words, colour = "Open microphone", WARNING
         canvas.box(Rect(_LEFT, 88, _WIDTH, 58))
         canvas.surface.blit(microphone_icon(30, colour), (_LEFT + 9, 102))
         canvas.text(words, Rect(_METER.left, 98, _METER.width, 20), colour)
@@ -172,14 +174,15 @@ class Window:
     def _draw_footer(self, area: Rect) -> None:
         app, canvas = self._app, self.canvas
         needs_a_way = app.hotkey_problem and not (app.open_mic or app.voice.settings.voice_activation)
-        if self._message and not self.talk_button:
-            canvas.paragraph(self._message, area, WARNING)
-        elif needs_a_way:
-            canvas.text(app.hotkey_problem, Rect(area.topleft, (area.width, LINE)), WARNING, canvas.small)
-            activate, talk = columns(Rect(area.left, area.top + LINE + 6, area.width, 26), 1, 1)
+        if needs_a_way:  # The buttons are the only way to talk, so no message may hide them.
+            words = Rect(area.left, area.top - 6, area.width, 2 * LINE)
+            canvas.paragraph(self._message or app.hotkey_problem, words, WARNING)
+            activate, talk = columns(Rect(area.left, words.bottom + 2, area.width, 24), 1, 1)
             canvas.button("Use voice activation", activate, partial(app.toggle, "voice_activation"))
             press = partial(setattr, self, "talk_button", True)
             canvas.button("Hold here to talk", talk, press, LIVE if self.talk_button else None)
+        elif self._message:
+            canvas.paragraph(self._message, area, WARNING)
         else:
             for (action, key), cell in zip(app.settings.keys.items(), columns(area, 1, 1, 1, 1), strict=True):
                 cap = Rect(cell.left + 6, cell.top + 4, cell.width - 12, 22)

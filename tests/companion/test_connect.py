@@ -10,6 +10,8 @@ from engine_voip.cli.main import main
 from engine_voip.companion.app import Companion
 from engine_voip.companion.settings import CompanionSettings, load_settings, save_settings
 from engine_voip.companion.sources import RelayFeed
+from engine_voip.companion.status_line import StatusLine
+from engine_voip.net.keys import KnownServers
 from engine_voip.testing import Clock
 from tests.support.companion import PASSWORD, connect, humming, move, silent, wait_to_hear
 from tests.support.ioquake3 import Server, StockClient, screen
@@ -80,6 +82,69 @@ def test_it_keeps_trying_until_the_relay_is_up(tmp_path):
             wait_until(lambda: step(0.05).connection == "connected")
 
 
+def test_a_link_code_outlasts_failed_attempts(tmp_path):
+    clock = Clock()
+    options = {"password": PASSWORD, "state_dir": tmp_path, "in_process": True, "clock": clock}
+    with open_relay() as relay, Voice.connect(str(relay.address), **options) as voice:
+        app = Companion(voice, RelayFeed(), CompanionSettings(), None)
+
+        def step(seconds):
+            clock.advance(seconds)
+            app.step(clock())
+            return app.connection
+
+        StatusLine(app).obey(f"link {relay.link_code(7)}", clock())
+        with relay.paused():
+            wait_until(lambda: step(0.5).code == "no_reply")
+        wait_until(lambda: step(0.02) and voice.standing.player == 7)
+
+
+def test_a_changed_key_needs_accepting_and_a_failed_try_keeps_the_old_one(tmp_path):
+    port = free_port()
+    address, known = f"127.0.0.1:{port}", KnownServers(tmp_path / "ann" / "known_servers")
+    known.trust(address)(bytes(range(32)))
+    command = ["connect", address, "--state-dir", str(tmp_path / "ann"), "--source", "relay", *QUIET]
+    assert main([*command, "--accept-new-key", "--input", "absent.wav"]) == 1
+    assert known.pinned(address) == bytes(range(32))
+    with open_relay(port) as relay:
+        with connect(tmp_path, "ann", address, *QUIET) as ann:
+            assert ann.wait() == 1
+        assert "no password was sent" in ann.output
+        with connect(tmp_path, "ann", address, *QUIET, "--accept-new-key", "--link-code", relay.link_code(7)) as ann:
+            ann.expect("the link code was accepted")
+            wait_until(lambda: list(relay.players) == [7])
+    assert known.pinned(address) not in (None, bytes(range(32)))
+
+
+def test_accepting_a_key_never_prints_a_ticket(tmp_path, capsys):
+    with open_relay() as relay:
+        ticket = relay.ticket(7)
+    assert main(["connect", ticket, "--state-dir", str(tmp_path), "--source", "relay", "--accept-new-key"]) == 1
+    error = capsys.readouterr().err
+    assert "a ticket names its relay's key" in error
+    assert ticket.rpartition("/")[2] not in error
+
+
+def test_the_recording_lasts_the_duration_however_slow_the_start(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys, time\nif 'engine_voip.client.worker' in sys.orig_argv:\n    time.sleep(0.7)\n"
+    )
+    arguments = (*QUIET, "--output", tmp_path / "out.wav", "--duration", 0.5)
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
+    with connect(tmp_path, "ann", f"127.0.0.1:{free_port()}", *arguments, env=env) as ann:
+        ann.wait()
+    assert soundfile.info(tmp_path / "out.wav").duration > 0.4
+
+
+def test_tuning_keeps_what_another_run_has_saved(tmp_path):
+    with Voice(in_process=True) as voice:
+        app = Companion(voice, RelayFeed(), CompanionSettings(server="a:1"), tmp_path)
+        app.joined = True
+        save_settings(tmp_path, CompanionSettings(server="b:1", password="secret"))
+        app.tune("ops")
+    assert load_settings(tmp_path) == CompanionSettings(server="b:1", password="secret", radio="ops")
+
+
 def test_a_wrong_password_ends_it_and_is_not_remembered(tmp_path):
     with open_relay() as relay, connect(tmp_path, "ann", relay.address, *QUIET, "--password", "no") as ann:
         assert ann.wait() == 1
@@ -148,6 +213,25 @@ def test_a_password_stays_with_its_relay_and_units_with_their_source(tmp_path):
         stored.overruled(source="file")
 
 
+@pytest.mark.parametrize(
+    ("server", "password"),
+    [
+        ("Relay.example:27970", "secret"),
+        ("relay.example:1", ""),
+        ("relay.example,b", ""),
+        ("voip://relay.example/", ""),
+    ],
+)
+def test_a_password_follows_the_address_and_not_its_spelling(server, password):
+    assert CompanionSettings(server="relay.example", password="secret").overruled(server=server).password == password
+
+
+def test_a_new_preset_is_not_overruled_by_remembered_units():
+    stored = CompanionSettings(preset="unity", scale=2.0, axes="y,x,z")
+    assert stored.overruled(preset="unity") == stored
+    assert stored.overruled(preset="unreal") == CompanionSettings(preset="unreal")
+
+
 @pytest.mark.system
 def test_the_real_ioquake3_drives_a_companion_through_link(tmp_path):
     out = tmp_path / "out.wav"
@@ -170,11 +254,13 @@ def test_the_real_ioquake3_drives_a_companion_through_link(tmp_path):
                 game.run("noclip")
                 game.expect("noclip ON")
                 game.run("setviewpos 0 250 200 0")
-                near, _ = wait_to_hear(out, lambda left, right: left > 3 * right and left > 0.03)
+                # Fixed levels, since one measured here could span the move. The hum is 0.17 near by and 0.05 far off.
+                wait_to_hear(out, lambda left, right: left > 3 * right and left > 0.11)
                 game.run("setviewpos 0 -250 200 0")
-                wait_to_hear(out, lambda left, right: right > 3 * left and right > 0.7 * near)
+                wait_to_hear(out, lambda left, right: right > 3 * left and right > 0.11)
                 game.run("setviewpos 0 -800 200 0")
-                wait_to_hear(out, lambda left, right: 3 * left < right and 0.002 < right < 0.5 * near)
+                for _ in range(2):  # The second stretch lies wholly after the move.
+                    wait_to_hear(out, lambda left, right: 3 * left < right and 0.02 < right < 0.085)
                 game.run("setviewpos 0 -1300 200 0")
                 wait_to_hear(out, silent)
             ann.expect("proximity voice is silent")

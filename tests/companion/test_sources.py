@@ -114,6 +114,27 @@ def test_a_mod_that_writes_each_frame_with_no_line_break_is_followed(file):
     assert source.read(0.4).pose.position == (9, 0, 250)
 
 
+@pytest.mark.parametrize("old", ["X=0 Y=0 Z=250\n", "X=0 Y=0 Z=250 TALK=1"])
+def test_a_moving_player_is_followed_after_the_line_loses_its_break_or_a_field(file, old):
+    file.write_text(old)
+    source = FileSource(file, METRES)
+    assert [source.read(now) for now in (-0.2, -0.1)][-1].pose
+    for frame in range(60):
+        file.write_text(f"X={frame} Y=0 Z=250")
+        reading = source.read(frame * 0.04)
+        assert frame < 2 or not reading.pose.talking
+    assert reading.pose.position == (59, 0, 250)
+
+
+def test_a_line_that_is_written_slowly_is_waited_for(file):
+    file.write_text("1 2 3\n")
+    source = FileSource(file, METRES)
+    source.read(0)
+    for second, text in enumerate(("4 5 6", "4 5 60", "4 5 600", "4 5 6000"), 1):
+        file.write_text(text)
+        assert source.read(second).pose == source.read(second + 0.5).pose == Pose((1, 2, 3))
+
+
 def test_a_bad_file_keeps_the_position_and_a_missing_one_loses_it(file):
     file.write_bytes(b"\xef\xbb\xbf1 2 3\r\n")
     source = FileSource(file, METRES)

@@ -1,3 +1,4 @@
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -11,6 +12,7 @@ from engine_voip.companion.app import Companion
 from engine_voip.companion.microphone_test import RECORD_S
 from engine_voip.companion.settings import CompanionSettings
 from engine_voip.companion.sources import RelayFeed
+from engine_voip.companion.status_line import StatusLine
 from engine_voip.companion.window import Window
 from engine_voip.testing import World
 from tests.support.speech import clip_path
@@ -33,7 +35,7 @@ class Desk:
     def _step(self):
         for message in self.ann.down.receive():
             self.voice.receive(message)
-        self.app.step(self.world.clock())
+        self.app.step(self.world.clock(), self.window.talk_button)
         for message in self.voice.outgoing():
             self.ann.up.send(message)
         messages = self.app.take_messages()
@@ -112,3 +114,60 @@ def test_choosing_a_device(desk, monkeypatch):
     monkeypatch.setattr(desk.voice, "devices", lambda: Devices(("USB headset",), ()))
     desk.click("Setup", "Microphone", "Speakers")
     assert (desk.voice.settings.input_device, desk.voice.settings.output_device) == ("USB headset", "none")
+
+
+@pytest.mark.parametrize("end", ["release", "lose the focus"])
+def test_the_talk_button_sends_only_while_held_and_no_message_hides_it(desk, monkeypatch, end):
+    buttons = [True, False, False]
+    monkeypatch.setattr(pygame.mouse, "get_pressed", lambda: buttons)
+    desk.app.hotkey_problem = "there is no desktop that allows hotkeys"
+    desk.app.tell("the link code was accepted")
+    desk.world.run(0.2)
+    assert not desk.voice.status.sending
+    desk.click("Hold here to talk")
+    desk.world.run_until(lambda: "ann" in desk.bob.heard, 2)
+    if end == "release":
+        buttons[0] = False
+    else:
+        pygame.event.post(pygame.event.Event(pygame.WINDOWFOCUSLOST))
+    desk.world.run(0.5)
+    assert not desk.voice.status.sending
+
+
+def test_an_open_microphone_is_never_shown_as_waiting_for_a_key(desk, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(desk.window.canvas, "text", lambda text, *_, **__: drawn.append(text))
+    desk.app.open_mic = True
+    pygame.event.post(pygame.event.Event(pygame.WINDOWEXPOSED))
+    desk.window.show([], desk.world.clock())
+    assert "Open microphone" in drawn
+
+
+@pytest.mark.parametrize(
+    ("start", "stop"), [("unmute", "mute"), ("undeafen", "deafen"), ("activation", "activation off")]
+)
+def test_typing_a_command_twice_never_opens_the_microphone(desk, start, stop):
+    line = StatusLine(desk.app)
+    desk.voice.configure(voice_activation=True)
+    for _ in range(2):
+        line.obey(stop.upper(), 0)
+        desk.world.run(0.5)
+        assert not desk.bob.heard
+    line.obey(start, 0)
+    desk.world.run_until(lambda: desk.bob.heard, 5)
+
+
+def test_the_live_status_line_fits_the_terminal_and_stays_below_messages(desk, monkeypatch, capsys):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "50")
+    line = StatusLine(desk.app)
+    line.show([])
+    assert "] hold F6 to talk |" in capsys.readouterr().out.rpartition("\r")[2]
+    line.obey("mute", 0)
+    line.show(["a message"])
+    above, _, last = capsys.readouterr().out.rpartition("\n")
+    assert above.endswith("\ra message")
+    assert "] muted |" in last
+    assert len(last.rpartition("\r")[2]) == 49
+    line.close()
+    assert capsys.readouterr().out == f"\r{' ' * 49}\r"
