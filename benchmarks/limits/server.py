@@ -11,7 +11,7 @@ from engine_voip.codec import packet
 from engine_voip.codec.packet import Codec, Packet
 from engine_voip.protocol import signals
 from engine_voip.protocol.voice import write_aim, write_packet
-from engine_voip.routing import groups, members, zones
+from engine_voip.routing import groups, zones
 from engine_voip.routing import settings as routing
 from engine_voip.server import events, places, seat, sessions, settings, speech
 from tests.support.wire import EVERYTHING, Wire, frame
@@ -62,13 +62,13 @@ trial(players, "MAX_ID", 36, lambda n: VoiceServer().add("x" * n))
 trial(players, "MAX_COORDINATE_M", 10_000, lambda n: VoiceServer().add(1, position=(n, 0)))
 trial(targets, "MAX_DIRECT", 1, lambda n: Target.direct(*range(n)))
 trial(targets, "MAX_CHANNEL_NAME", 5, lambda n: VoiceServer().add(1, channels=["x" * n]))
-trial(members, "MAX_CHANNELS", 1, lambda n: VoiceServer().add(1, channels=list(map(str, range(n)))))
+trial(targets, "MAX_CHANNELS", 1, lambda n: VoiceServer().add(1, channels=list(map(str, range(n)))))
 trial(routing, "MAX_RANGE_M", 25, lambda n: VoiceServer(distance=n))
 trial(speech, "MAX_PLAYERS", 100, _each(lambda server, n: server.add(n, position=(n, 0))))
 trial(zones, "MAX_ZONES", 20, _each(lambda server, n: server.set_zone(str(n), (n, 0, 0), (n + 1, 1, 1))))
 trial(groups, "MAX_GROUPS", 10, _each(lambda server, n: server.create_group(str(n))))
-trial(groups, "MAX_GROUP_NAME", 8, lambda n: VoiceServer().create_group("é" * n))
-trial(groups, "MAX_PASSWORD", 6, lambda n: VoiceServer().create_group("crew", password="é" * n))
+trial(targets, "MAX_GROUP_NAME", 8, lambda n: VoiceServer().create_group("é" * n))
+trial(targets, "MAX_GROUP_PASSWORD", 6, lambda n: VoiceServer().create_group("crew", password="é" * n))
 
 trial(packet, "MAX_FRAMES", 1, lambda n: "b" in _pair().send("a", _record(map(frame, range(n)))))
 trial(speech, "MAX_PACKET_MS", 60, lambda n: "b" in _pair().send("a", _record([_SIXTY_MS] * (n // 60))), step=60)

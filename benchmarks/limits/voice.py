@@ -32,9 +32,6 @@ def _uncollected(voice, count):
 
 
 trial(control, "MAX_IGNORED", 10, _voice(lambda voice, n: [voice.ignore(player) for player in range(n)]))
-trial(control, "MAX_CHANNELS", 1, _voice(lambda voice, n: [voice.tune(str(channel)) for channel in range(n)]))
-trial(control, "MAX_GROUP_NAME", 8, _voice(lambda voice, n: voice.join_group("é" * n)))
-trial(control, "MAX_PASSWORD", 6, _voice(lambda voice, n: voice.join_group("crew", "é" * n)))
 trial(commands, "MAX_CLIP_S", 5, _voice(lambda voice, n: voice.say(np.zeros(n * 8000, np.float32), 8000)))
 trial(mirror, "MAX_EVENTS", 100, _voice(_uncollected), step=2)
 

@@ -74,6 +74,16 @@ def check_position(position: Iterable[Any]) -> Vector:
     return x, y, z
 
 
+def check_angle(name: str, degrees: Any) -> float:
+    """Return `degrees` as a finite float."""
+    try:
+        if math.isfinite(degrees):
+            return float(degrees)
+    except (TypeError, OverflowError):
+        pass
+    raise InputError(f"{name} must be a finite number of degrees, not {degrees!r}")
+
+
 def player_tag(player: PlayerId) -> bytes:
     """The fixed-size form in which a packet names a player. Unlike a slot, it never comes to mean someone else."""
     text = "s" + player if isinstance(player, str) else f"i{int(player)}"  # By value, for a game's own enums.

@@ -9,7 +9,10 @@ from engine_voip.base.errors import InputError
 from engine_voip.base.players import PlayerId, Vector, check_name, check_player
 
 MAX_DIRECT = 32
+MAX_CHANNELS = 16
 MAX_CHANNEL_NAME = 24
+MAX_GROUP_NAME = 24
+MAX_GROUP_PASSWORD = 64
 
 
 class TargetKind(StrEnum):
@@ -65,6 +68,14 @@ def check_channel(name: object) -> str:
     if not channel:
         raise InputError("a radio channel needs a name")
     return channel
+
+
+def check_group(name: object, password: object) -> None:
+    """Raise unless a group can have this name and password. None is no password."""
+    if not check_name(name, "group name", MAX_GROUP_NAME).strip():
+        raise InputError("a group needs a name")
+    if password is not None and not (isinstance(password, str) and len(password) <= MAX_GROUP_PASSWORD):
+        raise InputError(f"a group's password is text of at most {MAX_GROUP_PASSWORD} characters")
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,10 +14,18 @@ import numpy as np
 from engine_voip.audio import RATE, Block
 from engine_voip.audio.files import Pcm, check_samples, decode_pcm, read_sound, to_mono
 from engine_voip.base.errors import InputError
-from engine_voip.base.players import Player, PlayerId, check_name, check_player, check_position, find_player
+from engine_voip.base.players import (
+    Player,
+    PlayerId,
+    check_angle,
+    check_name,
+    check_player,
+    check_position,
+    find_player,
+)
 from engine_voip.base.settings import Setting
 from engine_voip.base.storage import StrPath
-from engine_voip.base.targets import GroupKind, Range, Target, check_channel
+from engine_voip.base.targets import MAX_CHANNELS, GroupKind, Range, Target, check_channel, check_group
 from engine_voip.client import commands as c
 from engine_voip.client.aim import Aimer
 from engine_voip.client.commands import MAX_CLIP_S
@@ -26,7 +34,7 @@ from engine_voip.client.preferences import MAX_VOLUME, Preferences
 from engine_voip.client.process import AudioProcess, InProcess
 from engine_voip.client.settings import VoiceSettings
 from engine_voip.client.state import Connection, Event, Notice, Speaker, Status
-from engine_voip.protocol import control
+from engine_voip.protocol import check_message, control
 from engine_voip.protocol.control import Standing
 
 if TYPE_CHECKING:
@@ -104,11 +112,7 @@ class Voice:
 
     def receive(self, message: bytes) -> None:
         """Take a message from the `VoiceServer`. A bad one is dropped and counted in `status.dropped`."""
-        if type(message) is not bytes:
-            if not isinstance(message, bytes | bytearray | memoryview):
-                raise InputError(f"a voice message is bytes, not {type(message).__name__}")
-            message = bytes(message)
-        self._mirror.queue(message)
+        self._mirror.queue(message if type(message) is bytes else check_message(message))
 
     def update(
         self,
@@ -143,8 +147,8 @@ class Voice:
             bool(talking),
             aimed,
             _RANGES[settings.range if range is None else _RANGE.accept("range", range)],
-            before.yaw if yaw is None else _angle("yaw", yaw),
-            _angle("pitch", pitch),
+            before.yaw if yaw is None else check_angle("yaw", yaw),
+            check_angle("pitch", pitch),
             _muffle(muffle) if muffle else {},
             None if position is None else check_position(position),
             room if room is before.room else check_name(room, "room"),
@@ -281,8 +285,8 @@ class Voice:
     def tune(self, channel: str) -> None:
         """Listen to a radio channel, and be able to speak on it. `standing.channels` shows what the server granted."""
         channels = self._mirror.choices.channels | {check_channel(channel)}
-        if len(channels) > control.MAX_CHANNELS:
-            raise InputError(f"a player can be on {control.MAX_CHANNELS} radio channels at most")
+        if len(channels) > MAX_CHANNELS:
+            raise InputError(f"a player can be on {MAX_CHANNELS} radio channels at most")
         self._choose(channels=channels)
 
     def untune(self, channel: str) -> None:
@@ -349,20 +353,8 @@ class Voice:
             self._preferences.set_ignored(player, player in ignored)
 
     def _enter_group(self, name: str, password: str | None, kind: GroupKind | None) -> None:
-        if not check_name(name, "group name", control.MAX_GROUP_NAME).strip():
-            raise InputError("a group needs a name")
-        if password is not None and not (isinstance(password, str) and len(password) <= control.MAX_PASSWORD):
-            raise InputError(f"a group's password is text of at most {control.MAX_PASSWORD} characters")
+        check_group(name, password)
         self._mirror.change_group(control.EnterGroup(name.strip(), password or None, kind))
-
-
-def _angle(name: str, degrees: float) -> float:
-    try:
-        if math.isfinite(degrees):
-            return float(degrees)
-    except (TypeError, OverflowError):
-        pass
-    raise InputError(f"{name} must be a finite number of degrees, not {degrees!r}")
 
 
 def _number(limits: Setting[float], name: str, value: Any) -> float:

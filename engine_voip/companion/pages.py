@@ -10,12 +10,11 @@ from pygame import Rect
 from engine_voip.adapters.pygame_hud import DIM, LIVE, OFF, PATH_COLOURS, PATH_WORDS, TEXT, TRACK
 from engine_voip.audio.devices import Devices
 from engine_voip.base.players import MAX_NAME, Player
-from engine_voip.base.targets import MAX_CHANNEL_NAME, GroupKind, Path
+from engine_voip.base.targets import MAX_CHANNEL_NAME, MAX_GROUP_NAME, MAX_GROUP_PASSWORD, GroupKind, Path
 from engine_voip.client.preferences import MAX_VOLUME
 from engine_voip.client.settings import DEFAULT_DEVICE, NO_DEVICE
 from engine_voip.companion.app import Companion
 from engine_voip.companion.widgets import ACCENT, Canvas, Field, columns
-from engine_voip.protocol.control import MAX_GROUP_NAME, MAX_PASSWORD
 
 T = TypeVar("T")
 
@@ -31,7 +30,8 @@ class Pages:
         self.title = self.titles[0]
         self.scroll = 0
         self._channel, self._code = Field("Channel", MAX_CHANNEL_NAME), Field("Link code from the game", MAX_NAME)
-        self._group, self._password = Field("Group name", MAX_GROUP_NAME), Field("Password", MAX_PASSWORD, secret=True)
+        self._group = Field("Group name", MAX_GROUP_NAME)
+        self._password = Field("Password", MAX_GROUP_PASSWORD, secret=True)
         self._kind = GroupKind.NORMAL
         self._devices = Devices((), ())
 

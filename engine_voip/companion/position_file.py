@@ -27,7 +27,7 @@ _ROTATOR = re.compile(r"\bP=\S+\s+Y=(\S+)\s+R=\S+", re.IGNORECASE)  # Unreal's p
 _FRACTION = re.compile(r"-?\d+\.\d+")
 
 
-def split_fields(text: str) -> dict[str, str]:
+def _split_fields(text: str) -> dict[str, str]:
     """The fields of `X Y Z [YAW [ROOM]]` or of `X=.. Y=.. Z=..`, in the order written."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     line = " ".join(lines).removeprefix("(").rstrip(",;")
@@ -53,7 +53,7 @@ def parse_position(text: str, axes: Axes) -> Pose:
     if not text.strip():
         raise InputError("it is empty")
     fields: dict[str, object] = {}
-    for name, value in split_fields(text).items():
+    for name, value in _split_fields(text).items():
         value = value[1:-1] if value.startswith('"') and value.endswith('"') else value
         try:
             fields[name] = float(value) if name in _NUMBERS else value.lower() if name in ("range", "talk") else value
@@ -124,14 +124,14 @@ class FileSource:
 
     def _is_whole(self, text: str, now: float) -> bool:
         """The start of a line often parses too: `1 2 3` may be on its way to `1 2 30 90 cave`."""
-        fields, before, before_at = split_fields(text), self._seen, self._seen_at
+        fields, before, before_at = _split_fields(text), self._seen, self._seen_at
         if text != before:
             self._seen, self._seen_at = text, now
         ended = text.endswith("\n")
         if ended and "\n" not in (text.strip() + self._taken.strip()):
             return True
         lost_break = self._taken.endswith("\n") and not ended
-        if lost_break or (self._taken and len(fields) < len(split_fields(self._taken))):
+        if lost_break or (self._taken and len(fields) < len(_split_fields(self._taken))):
             # Timed over all such lines, since no one of them stands still while the player walks.
             growing = text != before and text.startswith(before)
             self._short_since = now if growing else min(self._short_since, now)
@@ -142,6 +142,6 @@ class FileSource:
         # A mod that writes each frame never lets a line settle. Only its last field can be cut, so judge that.
         if not before or text.startswith(before) or now - before_at > 2 * SETTLE_S:
             return False
-        earlier = split_fields(before)
+        earlier = _split_fields(before)
         name, last = list(fields.items())[-1]
         return fields.keys() == earlier.keys() and (len(last) >= len(earlier[name]) or bool(_FRACTION.fullmatch(last)))

@@ -12,13 +12,10 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from engine_voip.base.players import PlayerId
-from engine_voip.base.targets import GroupKind
+from engine_voip.base.targets import MAX_CHANNELS, GroupKind
 from engine_voip.protocol.signals import U16, Message
 
 MAX_IGNORED = 2000
-MAX_CHANNELS = 16
-MAX_GROUP_NAME = 24
-MAX_PASSWORD = 64
 
 
 class Group(NamedTuple):

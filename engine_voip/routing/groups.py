@@ -6,12 +6,9 @@ import uuid
 from dataclasses import dataclass, field
 
 from engine_voip.base.errors import InputError
-from engine_voip.base.players import check_name
-from engine_voip.base.targets import GroupKind
+from engine_voip.base.targets import GroupKind, check_group
 
 MAX_GROUPS = 128
-MAX_GROUP_NAME = 24
-MAX_PASSWORD = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +22,10 @@ class Group:
     id: uuid.UUID = field(default_factory=uuid.uuid4)
 
     def __post_init__(self) -> None:
-        if not check_name(self.name, "group name", MAX_GROUP_NAME).strip():
-            raise InputError("a group needs a name")
+        check_group(self.name, self.password)
         if self.kind not in tuple(GroupKind):
             raise InputError(f"a group's kind is one of {', '.join(GroupKind)}, not {self.kind!r}")
         object.__setattr__(self, "kind", GroupKind(self.kind))
-        if self.password is not None and not (isinstance(self.password, str) and len(self.password) <= MAX_PASSWORD):
-            raise InputError(f"a group's password is text of at most {MAX_PASSWORD} characters")
 
     def admits(self, password: str | None) -> bool:
         """Whether `password` lets a player in. A group with no password accepts any."""

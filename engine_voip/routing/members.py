@@ -9,13 +9,11 @@ import numpy as np
 
 from engine_voip.base.errors import InputError
 from engine_voip.base.players import PlayerId, Vector, check_name, check_position
-from engine_voip.base.targets import check_channel
+from engine_voip.base.targets import MAX_CHANNELS, check_channel
 from engine_voip.routing.groups import Group
 from engine_voip.routing.settings import check_permissions
 
 K = TypeVar("K", bound=Hashable)
-
-MAX_CHANNELS = 16
 
 
 class GameState(TypedDict, total=False):

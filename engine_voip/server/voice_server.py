@@ -16,6 +16,7 @@ from engine_voip.base.players import (
     MAX_ID,
     Player,
     PlayerId,
+    check_angle,
     check_name,
     check_player,
     check_position,
@@ -25,13 +26,13 @@ from engine_voip.base.players import (
 )
 from engine_voip.base.storage import StrPath
 from engine_voip.base.targets import GroupKind, Range, Target
-from engine_voip.protocol import MAX_MESSAGE, control, signals
+from engine_voip.protocol import MAX_MESSAGE, check_message, control, signals
 from engine_voip.protocol.voice import VOICE_BIT
 from engine_voip.routing.groups import Group
 from engine_voip.routing.members import GameState, Member
 from engine_voip.routing.router import SPATIAL, GameRule, Router
 from engine_voip.routing.zones import check_zone
-from engine_voip.server.arguments import check_fields, check_message, check_yaw, read_target
+from engine_voip.server.arguments import check_fields, read_target
 from engine_voip.server.events import Happening, Journal, PlayerInfo, ServerEvent
 from engine_voip.server.mutes import Mute, Mutes
 from engine_voip.server.outbox import Outbox
@@ -145,7 +146,8 @@ class VoiceServer:
             raise InputError(f"another player has the number {number}")
         if len(self._seats) >= MAX_PLAYERS:
             raise InputError(f"a server has at most {MAX_PLAYERS} players")
-        tag, yaw, now = player_tag(check_player(player)), check_yaw(yaw), self._clock()
+        tag, now = player_tag(check_player(player)), self._clock()
+        yaw = None if yaw is None else check_angle("yaw", yaw)
         member = self._router.add(player, now, name, tag, connected=False, **state)
         handle = next(itertools.filterfalse(self._sessions.by_handle.__contains__, self._handles))
         seat = Seat(player, number, member, handle, Limits(self._settings), given_room=state.get("room"), yaw=yaw)
@@ -185,7 +187,7 @@ class VoiceServer:
         seat, now = self._seat(player), self._clock()
         member, position = seat.member, state.get("position")
         if yaw is not None:
-            yaw = check_yaw(yaw)
+            yaw = check_angle("yaw", yaw)
         if position is not None and len(state) == 1 and name is None:
             self._router.place(member, check_position(position), now)
         else:

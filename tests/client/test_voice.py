@@ -18,9 +18,9 @@ from engine_voip import (
     Voice,
     VoiceServer,
 )
+from engine_voip.base.targets import MAX_CHANNELS
 from engine_voip.client.voice import MAX_CLIP_S
 from engine_voip.protocol import signals
-from engine_voip.protocol.control import MAX_CHANNELS
 from engine_voip.testing import World
 from tests.support.speech import clip, clip_path, intelligibility, rms
 
@@ -193,6 +193,8 @@ def test_a_player_with_no_position_is_told():
         (lambda voice: voice.say("missing.wav"), "missing.wav"),
         (lambda voice: voice.say(np.zeros(MAX_CLIP_S * 1000 + 1), 1000), "600 s at most"),
         (lambda voice: voice.create_group("a", kind="secret"), "normal, open, isolated"),
+        (lambda voice: voice.join_group("é" * 25), "at most 24 characters"),
+        (lambda voice: voice.join_group("crew", "é" * 65), "at most 64 characters"),
         (lambda voice: [voice.tune(str(n)) for n in range(MAX_CHANNELS + 1)], "16 radio channels"),
     ],
 )

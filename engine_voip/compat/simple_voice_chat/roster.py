@@ -3,10 +3,11 @@
 import unicodedata
 from collections import Counter
 
+from engine_voip.base.targets import MAX_GROUP_NAME
 from engine_voip.compat.simple_voice_chat import messages as m
 from engine_voip.compat.simple_voice_chat.post import Post
 from engine_voip.compat.simple_voice_chat.seat import Seat
-from engine_voip.routing.groups import MAX_GROUP_NAME, MAX_GROUPS, Group
+from engine_voip.routing.groups import MAX_GROUPS, Group
 from engine_voip.routing.router import Router
 
 MAX_PASSWORD = 24
