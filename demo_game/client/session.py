@@ -171,6 +171,8 @@ class Session:
             premature = isinstance(event, Notice) and event.code == "not_connected" and not self.ready
             if isinstance(event, Notice | DeviceChanged) and event.message and not premature:
                 self._console.print(event.message)
+                if isinstance(event, DeviceChanged) and (event.kind, event.name) == ("input", ""):
+                    self._console.print("no microphone: listening only")
 
     def _greet(self, link: Link, now: float) -> None:
         if self.ready or link.joined_at is None or link.world.me is None:

@@ -10,7 +10,7 @@ from engine_voip.audio import BLOCK, Block
 from engine_voip.audio.decoding import SpurtDecoder
 from engine_voip.audio.jitter import DelayEstimator, LossMeter
 from engine_voip.audio.pacing import MAX_PERIOD_MS, choose, error_ms
-from engine_voip.audio.repair import RepairWait
+from engine_voip.audio.repair import OVERLOAD_LOSS, RepairWait
 from engine_voip.audio.spurt import Spurt, sound_frames
 from engine_voip.audio.stretch import PER_MS, Tape
 from engine_voip.base.serial import unwrap
@@ -86,7 +86,7 @@ class Playout:
         """What the sender should know: the loss before repair, and whether the link is congested."""
         if now * 1000 - self._heard_at_ms > _STRAGGLER_MS:
             return 0.0, False
-        return self._meter.loss, self._estimator.queueing
+        return self._meter.loss, self._estimator.queueing or self._meter.loss >= OVERLOAD_LOSS
 
     def push(self, packet: Packet, now: float) -> None:
         """Take a packet that arrived at `now`."""

@@ -30,8 +30,8 @@ _LADDER = (
 )
 """The least loss that calls for each protection. None sends more than 2.5 times the clean rate."""
 
-# A link that polices its rate builds no queue, and answers more bytes with more loss.
-_OVERLOAD_LOSS = 0.45
+OVERLOAD_LOSS = 0.45
+"""Counts as congestion: a link that polices its rate builds no queue, and answers more bytes with more loss."""
 
 # Reports come only while someone speaks, so they age with speech. The next spurt then starts protected.
 _HOLD_SPEECH_MS = 4000
@@ -47,7 +47,7 @@ class RepairPolicy:
 
     def advise(self, loss: float, congested: bool, now: float) -> None:
         expiry = (self._spoken_ms + _HOLD_SPEECH_MS, now + _HOLD_S)
-        if congested or loss >= _OVERLOAD_LOSS:
+        if congested:
             self._asked[CONGESTED] = expiry
         self._asked.update((protection, expiry) for least, protection in _LADDER if loss >= least)
 

@@ -21,7 +21,7 @@ from engine_voip import (
 from engine_voip.base.targets import MAX_CHANNELS
 from engine_voip.client.voice import MAX_CLIP_S
 from engine_voip.protocol import signals
-from engine_voip.testing import World
+from engine_voip.testing import Conditions, World
 from tests.support.speech import clip, clip_path, intelligibility, rms
 
 
@@ -63,6 +63,18 @@ def test_loss_is_reported_and_repaired():
     (speaker,) = bob.voice.speakers
     assert 0.08 < speaker.loss < 0.35
     assert speaker.repaired > 2 * speaker.concealed
+
+
+def test_a_hopeless_listener_takes_no_repair_from_another():
+    world, ann, bob = pair()
+    cy = world.join("cy", position=(1, 0))
+    world.settle()
+    bob.down.conditions, cy.down.conditions = Conditions(loss=0.2), Conditions(loss=0.6)
+    ann.voice.say(np.tile(clip("novel"), 3))
+    world.run(5)
+    before = bob.voice.speakers[0].concealed
+    world.run(10)
+    assert bob.voice.speakers[0].concealed - before < 15
 
 
 def test_simulated_loss_and_jitter_show_in_the_statistics():

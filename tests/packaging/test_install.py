@@ -66,7 +66,9 @@ def test_an_install_runs_the_demo_and_the_relay_on_its_own_libraries(source, whe
     uv("pip", "install", "--python", home, "--compile-bytecode", f"engine_voip[demo] @ {place}")
 
     def start(command, arguments):
-        return Program(home / "bin" / command, *arguments.split(), cwd=tmp_path)
+        # The system's PulseAudio client would bring in an Opus of its own, which has nothing to do with ours.
+        environment = os.environ | {"ALSOFT_DRIVERS": "null"}
+        return Program(home / "bin" / command, *arguments.split(), cwd=tmp_path, env=environment)
 
     def hears(name):
         return (tmp_path / name).exists() and rms(soundfile.read(tmp_path / name)[0]) > 0.003
