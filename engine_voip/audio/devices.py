@@ -149,6 +149,7 @@ class Speakers:
             # The mix is finished: OpenAL must not place it a second time.
             al.alSourcei(source, openal.AL_DIRECT_CHANNELS_SOFT, openal.AL_REMIX_UNMATCHED_SOFT)
             al.alSourcePlay(source)
+        self._source, self._resting = source, False
         # Only now, since the calls above wait for OpenAL's thread, and `render` may wait for our caller.
         self._open = True
         atexit.register(self._destroy)
@@ -178,13 +179,20 @@ class Speakers:
         self._dry_at = min(self._dry_at + 1.01 * written_s, now + self._depth_s)
         self._asked = True
 
+    def rest(self, resting: bool) -> None:
+        """Play silence without calling `render`, or go back to it. The caller must hold no lock that `render` takes."""
+        if resting != self._resting:
+            self._resting, self._asked, self._dry_at = resting, True, None
+            with self._al.using(self._context):
+                (self._al.alSourcePause if resting else self._al.alSourcePlay)(self._source)
+
     def poll(self, now: float) -> None:
         """Raise `DeviceError` if the device has gone, or whatever `render` raised."""
         if self._failure:
             raise self._failure
         if self._asked:
             self._asked, self._asked_at = False, now
-        elif _has_gone(self._device, now - self._asked_at):
+        elif _has_gone(self._device, _SUSPECT_AFTER_S if self._resting else now - self._asked_at):
             raise DeviceError(f"the speakers {self.name!r} have gone: plug them in again, or choose others")
 
     def close(self) -> None:

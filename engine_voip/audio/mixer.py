@@ -146,11 +146,16 @@ class Mixer:
             raise InputError("a distance curve needs at least two gains")
         self._rows.set_curve(DEFAULT_CURVE if table is None else [_check_gain(gain) for gain in table])
 
+    @property
+    def busy(self) -> bool:
+        """Whether anything is queued, playing or dying away."""
+        return bool(self._queues or self._sounds or self._rows.active or self._stage_busy)
+
     def render(self) -> Block:
         """The next 10 ms, shaped (480, 2). A closed mixer gives silence."""
         output = np.zeros((BLOCK, 2), np.float32)
         self._blocks += 1
-        if self._closed or not (self._queues or self._sounds or self._rows.active or self._stage_busy):
+        if self._closed or not self.busy:
             self._game_sounding = False
             return output
         self._render_game(output)

@@ -31,6 +31,7 @@ SNAPSHOT_INTERVAL_S = 1 / 30
 HEAD_START_S = 0.2
 """A change of group waits this long behind the last speech, which it might otherwise overtake and redirect."""
 
+_REST_AFTER_S = 5.0  # Rendering silence is a third of what an idle client costs.
 _SILENCE = np.zeros((BLOCK, 2), np.float32)
 _SILENCE.flags.writeable = False
 
@@ -58,6 +59,7 @@ class Engine:
         self._voice_bytes_sent = 0
         self._last_say = 0
         self._report_at = self._snapshot_at = 0.0
+        self._busy_at = clock()
         # What `Voice` was last told.
         self._state = self._session.state
         self._standing = self._session.standing
@@ -92,9 +94,12 @@ class Engine:
                 self._apply(command, now)
             self._talker.run(now)
             self._converse(now)
+            mixer = self._hearing.mixer
+            if self.talking or self.hearing or self._choices.settings.voice_activation or (mixer and mixer.busy):
+                self._busy_at = now
         # Opening a device takes a while, and the speakers must not wait for it.
         self._hardware.keep(self._choices.settings, now)
-        self._hardware.play(now)
+        self._hardware.play(now, resting=now - self._busy_at > _REST_AFTER_S)
         with self._lock:
             if microphone and microphone != self._hardware.microphone:
                 self._talker.close_microphone(now)

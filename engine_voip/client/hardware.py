@@ -106,7 +106,9 @@ class Hardware:
             self._input.fail(error, now)
             return []
 
-    def play(self, now: float) -> None:
+    def play(self, now: float, resting: bool) -> None:
+        if isinstance(self._output.device, Speakers):
+            self._output.device.rest(resting)
         if not self._output.device:
             self._nowhere = self._nowhere or NoSpeakers(self._render, now)
             self._nowhere.poll(now)

@@ -148,3 +148,19 @@ def test_what_the_speakers_play_is_cancelled_from_the_microphone(room):
     assert untreated_db > -45
     ann.configure(echo_cancellation=True)
     room.until(lambda: level_db() < untreated_db - 15)
+
+
+def test_idle_speakers_wake_for_speech_and_for_sounds_and_notice_an_unplugging(room):
+    places = ("one", 0), ("two", 100), ("three", 200)
+    for name, _ in places:
+        room.pulse.plug(name)
+    bob, cy, di = (room.join(name, (x, 0, 0), output_device=name, capture=False) for name, x in places)
+    ann = room.join("ann", use_devices=False)
+    room.wait(5.5)
+    recording = room.pulse.record("one")
+    ann.say(tone(700, seconds=30))
+    room.until(lambda: amplitude_at(recording.samples()[-RATE // 50 :, 0], 700) > 0.03)
+    room.hear_tone(cy, "two")
+    room.pulse.unplug("three")
+    room.until(lambda: not di.status.output)
+    assert (bob.status.output, cy.status.output) == ("one", "two")
