@@ -31,7 +31,7 @@ SNAPSHOT_INTERVAL_S = 1 / 30
 HEAD_START_S = 0.2
 """A change of group waits this long behind the last speech, which it might otherwise overtake and redirect."""
 
-_REST_AFTER_S = 5.0  # Rendering silence is a third of what an idle client costs.
+_REST_AFTER_S = 5.0
 _SILENCE = np.zeros((BLOCK, 2), np.float32)
 _SILENCE.flags.writeable = False
 
@@ -84,6 +84,11 @@ class Engine:
         """How many voices are being heard."""
         return self._hearing.active
 
+    @property
+    def resting(self) -> bool:
+        """Whether real speakers have had nothing to play, and the microphone nothing to send, for a while."""
+        return self._hardware.audible and self._clock() - self._busy_at > _REST_AFTER_S
+
     def step(self, commands: Iterable[c.Command]) -> list[c.Report]:
         now = self._clock()
         microphone = self._hardware.microphone
@@ -99,7 +104,7 @@ class Engine:
                 self._busy_at = now
         # Opening a device takes a while, and the speakers must not wait for it.
         self._hardware.keep(self._choices.settings, now)
-        self._hardware.play(now, resting=now - self._busy_at > _REST_AFTER_S)
+        self._hardware.play(now, self.resting)
         with self._lock:
             if microphone and microphone != self._hardware.microphone:
                 self._talker.close_microphone(now)

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from engine_voip.audio.devices import Devices
 
 _RENEW_S = 0.1
+_IDLE_RENEW_S = 0.5
 _CURVE_POINTS = 101
 _GAIN = Setting(1.0, "", 0, MAX_VOLUME)
 _SHARE = Setting(0.0, "", 0, 1)
@@ -156,7 +157,8 @@ class Voice:
         )
         if frame.talking and not before.talking and self._aimer.misses(mirror.players):
             self._events.append(_NO_TARGET)
-        if frame[1:] != before[1:] or now - before.at >= _RENEW_S:
+        renew_s = _RENEW_S if frame.talking or mirror.status.saying else _IDLE_RENEW_S
+        if frame[1:] != before[1:] or now - before.at >= renew_s:
             self._frame = frame
             mirror.queue(frame)
         mirror.exchange(work=True)

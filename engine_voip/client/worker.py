@@ -19,6 +19,7 @@ _TALKING_WAIT_S = 0.002
 _CROWD = 4
 _BUSY_WAIT_S = 0.005
 _IDLE_WAIT_S = 0.03
+_RESTING_WAIT_S = 0.1
 _MAX_BACKLOG = 1 << 16
 _BEAT_S = 1.0
 
@@ -38,7 +39,8 @@ def serve(pipe: Pipe) -> None:
                 # A write that wakes this process hands it the writer's core, in the middle of the game's frame.
                 _wait(sockets, [], _TALKING_WAIT_S if engine.talking and engine.hearing < _CROWD else _BUSY_WAIT_S)
             else:
-                _wait([pipe.socket, *sockets], [pipe.socket] if pipe.backlog else [], _IDLE_WAIT_S)
+                wait_s = _RESTING_WAIT_S if engine.resting else _IDLE_WAIT_S
+                _wait([pipe.socket, *sockets], [pipe.socket] if pipe.backlog else [], wait_s)
             reports = snapshot + engine.step(pipe.receive())
             snapshot = []
             if pipe.backlog > _MAX_BACKLOG:
