@@ -29,7 +29,7 @@ DEFAULT_CONFIG = Path("config/voicechat-server.json")
 STATE_FIELDS = ("position", "room", "spectator", "alive", "silenced", "vanished")
 
 _REPORT_INTERVAL_S = 1.0
-_PACING_S = 0.03  # A busy relay then reads every 3 to 5 ms. Clients buffer 100 ms whatever we do.
+_PACING_S = 0.06  # A busy relay then reads every 6 to 10 ms. Clients buffer 100 ms whatever we do.
 
 
 class _Port:
