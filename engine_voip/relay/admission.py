@@ -39,6 +39,7 @@ class Admission:
         self.password = check_password(password)
         self.bans = Bans(folder / "bans.json" if folder else None)
         self.grants = Grants(folder / "grants.json" if folder else None, wall_clock())
+        self.grants.follow_password(self.password)
         self.wall_clock = wall_clock
         self._guesses = GuessLimit()
         self._codes: dict[PlayerId, tuple[str, float]] = {}

@@ -41,6 +41,8 @@ class _File(msgspec.Struct):
     used_tickets: dict[str, tuple[str, PlayerId, float]] = {}
     """By serial: the identity that it is bound to, or "" once revoked; its player; its expiry."""
     removed_at: list[tuple[PlayerId, float]] = []
+    password_mark: bytes = b""
+    """Tells at a start whether the password is still the one under which the grants were made."""
 
 
 class Grants:
@@ -50,6 +52,7 @@ class Grants:
         self._path = path
         stored = (load_json(path, _File) if path else None) or _File(1)
         self._grants, self._used, self._removed_at = stored.grants, stored.used_tickets, dict(stored.removed_at)
+        self._password_mark = stored.password_mark
         for grant in self._grants.values():
             grant.lost_at = grant.lost_at or now
         self.unsaved = self._failed = False
@@ -110,8 +113,13 @@ class Grants:
         """The name and identity with which each player last joined."""
         return {grant.player: (grant.name, identity) for identity, grant in self._grants.items()}
 
-    def forget_absent_guests(self) -> None:
-        """Those who came by password and are away will need the password again."""
+    def follow_password(self, password: str) -> None:
+        """If it is a new one, those who came by password and are away will need it."""
+        mark = _hash(password)
+        if mark == self._password_mark:
+            return
+        self._password_mark = mark
+        self.unsaved |= bool(self._grants)
         for grant in self._grants.values():
             if not grant.bound and grant.lost_at is not None and not grant.revoked:
                 grant.token_hash, self.unsaved = b"", True
@@ -148,7 +156,9 @@ class Grants:
             log.error("%s; players may need new tickets after a restart", error)
 
     def _encode(self) -> bytes:
-        return msgspec.json.encode(_File(1, self._grants, self._used, list(self._removed_at.items())))
+        return msgspec.json.encode(
+            _File(1, self._grants, self._used, list(self._removed_at.items()), self._password_mark)
+        )
 
 
 def _hash(token: str) -> bytes:

@@ -197,10 +197,9 @@ class RelayServer(VoiceServer):
 
     def set_password(self, password: str | None) -> None:
         """Change the password, or with None take only tickets. Those who are connected stay."""
-        old, self.admission.password = self.admission.password, check_password(password or "")
-        if old != self.admission.password:
-            self.admission.grants.forget_absent_guests()
-            self.admission.grants.save(wait=True)
+        self.admission.password = check_password(password or "")
+        self.admission.grants.follow_password(self.admission.password)
+        self.admission.grants.save(wait=True)
 
     def configure(self, **settings: Any) -> None:
         """Change settings."""

@@ -98,6 +98,16 @@ def test_a_new_password_shuts_out_those_who_are_away():
     assert [caller.fate for caller in relay.callers] == ["connected", "wrong_password", "connected"]
 
 
+@pytest.mark.parametrize(("at_restart", "fate"), [("second", "connected"), ("third", "wrong_password")])
+def test_a_restart_with_another_password_asks_for_it(tmp_path, at_restart, fate):
+    relay = SimulatedRelay(password="first", state_dir=tmp_path)
+    guest = relay.join(password="first")
+    relay.server.set_password("second")
+    relay.start(password=at_restart)
+    relay.run(12)
+    assert guest.fate == fate
+
+
 def test_a_typed_number_never_means_someone_other_than_the_player_with_that_id():
     relay = SimulatedRelay(password="pw")
     server, guest = relay.server, relay.join(password="pw", name="guest")

@@ -52,9 +52,9 @@ class SimulatedRelay:
         self._options = options
         self.start()
 
-    def start(self):
+    def start(self, **changes):
         """Start the relay. Any earlier one just vanishes, as if killed."""
-        self.server = RelayServer([RELAY], clock=self.clock, wall_clock=self.clock, **self._options)
+        self.server = RelayServer([RELAY], clock=self.clock, wall_clock=self.clock, **self._options | changes)
 
     def call(self, ticket=None, *, password=None, name="", identity=None, host="198.51.100.1"):
         join = Join.make(ticket or str(RELAY), password=password, name=name, state_dir=Path())
