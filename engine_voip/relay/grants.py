@@ -122,7 +122,7 @@ class Grants:
         self.unsaved |= bool(self._grants)
         for grant in self._grants.values():
             if not grant.bound and grant.lost_at is not None and not grant.revoked:
-                grant.token_hash, self.unsaved = b"", True
+                grant.token_hash = b""
 
     def forget_old(self, now: float) -> None:
         absent = [(identity, g.lost_at) for identity, g in self._grants.items() if g.lost_at is not None]

@@ -14,7 +14,6 @@ from engine_voip.base.targets import Path, Target
 from engine_voip.client.engine import HEAD_START_S
 from engine_voip.client.state import Connection, Event
 from engine_voip.client.voice import Voice
-from engine_voip.server.settings import ServerSettings
 from engine_voip.server.voice_server import VoiceServer
 from engine_voip.testing.network import Clock, Conditions, Link
 
@@ -62,7 +61,7 @@ class World:
     def __init__(self, *, network: dict[str, float] | None = None, seed: int = 0, **options: Any) -> None:
         self.clock = Clock()
         self.players: dict[PlayerId, HeadlessPlayer] = {}
-        options.setdefault("position_timeout_s", ServerSettings.declared()["position_timeout_s"].high)
+        options.setdefault("position_timeout_s", 0)
         self.server = VoiceServer(clock=self.clock, **options)
         self._network = network or {}
         self._seed = seed
